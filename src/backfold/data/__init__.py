@@ -1,0 +1,1 @@
+"""Tables, the parameter space and scaling. Nothing here imports torch."""
