@@ -1,7 +1,6 @@
 """The robotic arm of Ardizzone et al. (2019), by the formula in the MMN paper's appendix."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from backfold.data.arrays import Array
 from backfold.data.parameter import Parameter
@@ -19,6 +18,8 @@ class Arm(Problem):
     y_names = ("y1", "y2")
 
     def prior(self, unit: Array) -> Array:
+        from scipy.special import ndtri
+
         return PRIOR_WIDTHS * ndtri(unit)
 
     def forward(self, x: Array, rng: np.random.Generator) -> Array:

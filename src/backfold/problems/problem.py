@@ -16,6 +16,7 @@ class Problem(ABC):
     name: str
     parameters: tuple[Parameter, ...]
     y_names: tuple[str, ...]
+    noisy: bool = False  # whether `forward` draws on its `rng`
 
     @abstractmethod
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
@@ -32,16 +33,34 @@ class Problem(ABC):
     def simulate(self, x: ArrayLike, seed: int = 0) -> Array:
         """Outputs (..., M) for parameters (..., D), so that `simulate(designs.x)` works."""
         has_choices = any(parameter.choices for parameter in self.parameters)
-        values = np.asarray(x, dtype=object if has_choices else float)
         count = len(self.parameters)
+        require_count("seed", seed, least=0)
+        if hasattr(x, "columns") and set(self.x_names) <= set(x.columns):
+            x = x[list(self.x_names)]  # type: ignore[index, call-overload]
+        try:
+            values = np.asarray(x, dtype=object if has_choices else float)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.name} takes rows of {count} numbers, but x is not that: {error}"
+            ) from error
         if values.shape[-1:] != (count,):
             raise InputError(f"{self.name} takes {count} parameters a row, but x has shape {values.shape}.")
-        y = self.forward(values.reshape(-1, count), np.random.default_rng(seed))
+        rows = values.reshape(-1, count)
+        if not has_choices:
+            self._require(rows, np.isfinite(rows), "finite numbers")
+        y = self.forward(rows, np.random.default_rng(seed))
         return y.reshape(*values.shape[:-1], y.shape[-1])
 
     def sample(self, n: int, seed: int = 0) -> tuple[Array, Array]:
         """`n` independent draws x from the prior, and their outputs y."""
         require_count("n", n)
+        require_count("seed", seed, least=0)
         rng = np.random.default_rng(seed)
         x = self.prior(rng.random((n, len(self.parameters))))
         return x, self.forward(x, rng)
+
+    def _require(self, x: Array, valid: Array, needs: str) -> None:
+        """Refuse values that mean nothing. Merely leaving the prior's bounds is allowed."""
+        if not valid.all():
+            row, column = np.argwhere(~valid)[0]
+            raise InputError(f"{self.name} needs {needs}, but {self.x_names[column]} is {x[row, column]:g}.")

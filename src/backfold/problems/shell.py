@@ -29,6 +29,8 @@ class Shell(Problem):
         return np.round(super().prior(unit), 1)
 
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
+        # Far outside these limits, the recurrences overflow.
+        self._require(x, (x >= 1) & (x <= 150), "thicknesses from 1 to 150 nm")
         # One particle's arrays just fit the processor's cache; batches are slower.
         return np.array([_efficiency(thicknesses) for thicknesses in x]).reshape(len(x), len(WAVELENGTHS))
 
