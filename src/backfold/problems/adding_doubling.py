@@ -19,8 +19,9 @@ def reflect_and_transmit(
 ) -> tuple[Array, Array]:
     """Diffuse reflectance and total transmittance (stacks,) of a beam that falls straight on from air.
 
-    The albedo, optical depth and Henyey-Greenstein anisotropy are (layers, stacks), top layer first. The layers
-    share one refractive index, and no light comes back from below the last. The specular reflection is left out.
+    The albedo, optical depth and Henyey-Greenstein anisotropy are (layers, stacks), top layer first.
+    The layers share one refractive index, and no light comes back from below the last. The specular
+    reflection is left out.
     """
     cosines, weights = _quadrature(index, directions)
     identity = np.eye(directions)

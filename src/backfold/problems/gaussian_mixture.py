@@ -41,5 +41,5 @@ class GaussianMixture(Problem):
         return self.centres[component.astype(int)] + self.width * ndtri(offsets)
 
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
-        # Neighbours are ten widths apart: under one draw in a million is nearer to another centre than its own.
+        # Neighbours are ten widths apart: under one draw in a million strays nearer to another centre.
         return self.labels[self.component(x), None].astype(float)

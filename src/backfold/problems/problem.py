@@ -17,6 +17,7 @@ class Problem(ABC):
     parameters: tuple[Parameter, ...]
     y_names: tuple[str, ...]
     noisy: bool = False  # whether `forward` draws on its `rng`
+    needs_folder: bool = False  # whether it is built from the user's files
 
     @abstractmethod
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
@@ -36,7 +37,7 @@ class Problem(ABC):
         count = len(self.parameters)
         require_count("seed", seed, least=0)
         if hasattr(x, "columns") and set(self.x_names) <= set(x.columns):
-            x = x[list(self.x_names)]  # type: ignore[index, call-overload]
+            x = x[list(self.x_names)]  # type: ignore[index]
         try:
             values = np.asarray(x, dtype=object if has_choices else float)
         except (TypeError, ValueError) as error:
@@ -56,7 +57,10 @@ class Problem(ABC):
         require_count("n", n)
         require_count("seed", seed, least=0)
         rng = np.random.default_rng(seed)
-        x = self.prior(rng.random((n, len(self.parameters))))
+        return self._draw(rng.random((n, len(self.parameters))), rng)
+
+    def _draw(self, unit: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        x = self.prior(unit)
         return x, self.forward(x, rng)
 
     def _require(self, x: Array, valid: Array, needs: str) -> None:

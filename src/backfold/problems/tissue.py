@@ -110,13 +110,10 @@ def extinction(wavelengths: Array) -> Array:
         raise InputError(
             "The fit of haemoglobin's extinction holds from 450 to 720 nm; choose wavelengths in that range."
         )
-    return np.exp(
-        [
-            constant
-            + sum(
-                height * np.exp(-(((wavelengths - centre) / width) ** 2) / 2)
-                for centre, width, height in terms
-            )
-            for constant, terms in (OXYGENATED, DEOXYGENATED)
-        ]
-    )
+    logarithms = []
+    for constant, terms in (OXYGENATED, DEOXYGENATED):
+        centres, widths, heights = np.transpose(terms)
+        logarithms.append(
+            constant + np.exp(-(((wavelengths[:, None] - centres) / widths) ** 2) / 2) @ heights
+        )
+    return np.exp(logarithms)
