@@ -1,0 +1,69 @@
+"""The file that holds anything trained: safetensors arrays and one JSON description. It never runs code."""
+
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from backfold.data.arrays import Array
+from backfold.data.files import PathLike, atomic
+from backfold.errors import InputError
+
+_KEY = "backfold"
+# What a description with missing, mistyped or contradictory entries raises while it is interpreted.
+_DAMAGE = (SafetensorError, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+def write_archive(
+    path: PathLike, kind: str, version: int, description: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> None:
+    """Write atomically. `kind` says what the file holds, such as "model"."""
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise InputError(
+            f"The {kind} holds numbers that are not finite, so it was not saved; train it again."
+        )
+    header = {"kind": kind, "format": version, "checksum": _checksum(arrays), **description}
+    with atomic(path) as scratch:
+        scratch.write_bytes(save(arrays, {_KEY: json.dumps(header, allow_nan=False)}))
+
+
+@contextmanager
+def read_archive(path: PathLike, kind: str, newest: int) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """Yield the description and the arrays. A failure to interpret them inside the block is a damaged file."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no {kind} file {path}.")
+    try:
+        with safe_open(path, "numpy") as file:
+            if _KEY not in (file.metadata() or {}):
+                raise _Refusal(f"{path} was not written by backfold; name a {kind} file.")
+            description = json.loads(file.metadata()[_KEY])
+            if description["kind"] != kind:
+                raise _Refusal(f"{path} holds a {description['kind']}, not a {kind}.")
+            if description["format"] > newest:
+                raise _Refusal(
+                    f"{path} has the newer format {description['format']}; upgrade backfold to open it."
+                )
+            arrays = file.get_tensors()
+        if description["checksum"] != _checksum(arrays):
+            raise ValueError("checksum")
+        yield description, arrays
+    except _Refusal as refusal:
+        raise InputError(str(refusal)) from None
+    except _DAMAGE as error:
+        raise InputError(f"{path} is damaged or is not a backfold {kind}; copy or train it again.") from error
+
+
+class _Refusal(Exception):
+    """A file that is whole but not the right one."""
+
+
+def _checksum(arrays: Mapping[str, Array]) -> int:
+    """safetensors checks sizes only, and a flipped bit in a weight would go unnoticed."""
+    return zlib.crc32(b"".join(arrays[name].tobytes() for name in sorted(arrays)))

@@ -1,0 +1,1 @@
+"""Networks, the forward model and the one training loop."""

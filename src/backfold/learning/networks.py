@@ -1,0 +1,94 @@
+"""Small smooth networks, several at once."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from backfold.data.arrays import Array
+from backfold.errors import InputError, require_count
+
+Module = TypeVar("Module", bound=nn.Module)
+MOST_LAYERS = 64
+
+
+@dataclass(frozen=True)
+class Size:
+    """`depth` hidden layers of `width` units. A `periodic` first layer of sines suits oscillating outputs."""
+
+    width: int = 64
+    depth: int = 3
+    periodic: bool = False
+
+    def __post_init__(self) -> None:
+        require_count("width", self.width)
+        require_count("depth", self.depth)
+        if self.depth > MOST_LAYERS:
+            raise InputError(f"depth must be at most {MOST_LAYERS}, not {self.depth}.")
+
+
+class Network(nn.Module):
+    """`copies` independent SiLU perceptrons, run as one stacked computation.
+
+    Maps (rows, inputs) or (copies, rows, inputs) to (copies, rows, outputs). The last row of each weight is
+    the bias, so that the optimiser preconditions the two together.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, size: Size, copies: int = 1, last_gain: float = 0.3
+    ) -> None:
+        super().__init__()
+        self.size = size
+        widths = [inputs, *[size.width] * size.depth, outputs]
+        gains = [*[1.0] * size.depth, last_gain]
+        self.weights = nn.ParameterList(
+            torch.empty(copies, fan_in + 1, fan_out).uniform_(-1, 1).mul_(gain * math.sqrt(3 / (fan_in + 1)))
+            for (fan_in, fan_out), gain in zip(pairwise(widths), gains, strict=True)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        *hidden, last = self.weights.parameters(recurse=False)
+        for layer, weight in enumerate(hidden):
+            x = _affine(x, weight)
+            x = x.sin() if self.size.periodic and not layer else silu(x, inplace=not x.requires_grad)
+        return _affine(x, last)
+
+    def linearise(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The first copy's outputs (rows, outputs) and their slopes (rows, count, outputs) in the first inputs."""
+        first, *rest = (weight[0] for weight in self.weights)
+        x, slopes = torch.addmm(first[-1], x, first[:-1]), first[:count]
+        for layer, weight in enumerate(rest):
+            if self.size.periodic and not layer:
+                x, derivative = x.sin(), x.cos()
+            else:
+                gate = x.sigmoid()
+                x = x * gate
+                derivative = torch.addcmul(gate, x, 1 - gate)
+            slopes = (slopes * derivative[:, None]) @ weight[:-1]
+            x = torch.addmm(weight[-1], x, weight[:-1])
+        return x, slopes
+
+
+def _affine(x: Tensor, weight: Tensor) -> Tensor:
+    matrix, bias = weight.split([weight.shape[1] - 1, 1], dim=1)
+    return torch.baddbmm(bias, x.expand(weight.shape[0], -1, -1), matrix)
+
+
+def to_arrays(module: nn.Module) -> dict[str, Array]:
+    """A module's weights, ready for an archive."""
+    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
+
+
+def from_arrays(build: Callable[[], Module], arrays: Mapping[str, Array]) -> Module:
+    """Rebuild a module around stored weights. Sizes that a file merely claims allocate nothing."""
+    with torch.device("meta"):
+        module = build()
+    expected = module.state_dict()
+    stored = {name: torch.tensor(array, dtype=expected[name].dtype) for name, array in arrays.items()}
+    module.load_state_dict(stored, assign=True)
+    return module.requires_grad_(False).eval()
