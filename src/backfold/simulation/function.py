@@ -1,0 +1,143 @@
+"""A Python function as a problem."""
+
+import hashlib
+import inspect
+import sys
+import tokenize
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from backfold.data.arrays import Array
+from backfold.data.parameter import Parameter
+from backfold.errors import InputError, listing
+from backfold.problems.problem import Problem
+from backfold.simulation.chunk import as_outputs
+from backfold.simulation.fingerprint import plain_source
+
+
+@dataclass(frozen=True)
+class Script:
+    """A function in a Python file. It travels as text, so workers need no copy and never see later edits."""
+
+    path: Path
+    name: str
+    source: str
+
+    @classmethod
+    def read(cls, path: Path, name: str) -> "Script":
+        try:
+            with tokenize.open(path) as file:
+                return cls(path.resolve(), name, file.read())
+        except (OSError, SyntaxError, UnicodeError) as error:
+            raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+    def load(self) -> Callable[..., Any]:
+        """Run the file as an import would, and return the function."""
+        module = ModuleType(f"backfold_simulator_{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}")
+        module.__file__ = str(self.path)
+        sys.modules[module.__name__] = module
+        # Its neighbours can be imported, but come last so that they never replace a library.
+        if str(self.path.parent) not in sys.path:
+            sys.path.append(str(self.path.parent))
+        try:
+            with redirect_stdout(sys.stderr):
+                exec(compile(self.source, self.path, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
+            raise InputError(f"Importing {self.path} failed: {type(error).__name__}: {error}") from error
+        if not callable(function := getattr(module, self.name, None)):
+            found = listing(name for name, value in vars(module).items() if inspect.isfunction(value))
+            raise InputError(f"{self.path.name} has no function {self.name!r}; it has {found or 'none'}.")
+        return function
+
+
+class FunctionProblem(Problem):
+    """Calls a function with the parameters by name if it names them all, and otherwise with one array.
+
+    With `batch`, it gets up to that many rows at once. If it has an argument `rng`, it gets a generator.
+    """
+
+    def __init__(
+        self,
+        origin: Callable[..., Any] | Script,
+        parameters: tuple[Parameter, ...],
+        y_names: tuple[str, ...] = (),
+        batch: int | None = None,
+    ) -> None:
+        self._origin, self.parameters, self.y_names, self.batch = origin, parameters, y_names, batch
+        self.function = origin.load() if isinstance(origin, Script) else origin
+        self.name = origin.name if isinstance(origin, Script) else getattr(origin, "__name__", "simulator")
+        self._by_name, self._takes_rng = self._convention()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FunctionProblem, (self._origin, self.parameters, self.y_names, self.batch)
+
+    @property
+    def code(self) -> object:
+        return plain_source(self._origin.source) if isinstance(self._origin, Script) else self._origin
+
+    def forward(self, x: Array, rng: np.random.Generator) -> Array:
+        if self.batch:
+            return self._call(x, rng)
+        outputs = [self._call(row, rng) for row in x]
+        return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+
+    def _call(self, x: Array, rng: np.random.Generator) -> Array:
+        """Outputs (rows, M) for a row (D,) or for rows (rows, D)."""
+        rows = len(x) if self.batch else 1
+        extra = {"rng": rng} if self._takes_rng else {}
+        if not self._by_name:
+            result = self.function(x.astype(float) if self._numeric else x.copy(), **extra)
+        elif self.batch:
+            columns = zip(self.parameters, x.T, strict=True)
+            named = {p.name: np.array([plain_value(p, value) for value in column]) for p, column in columns}
+            result = self.function(**named, **extra)
+        else:
+            result = self.function(**named_values(self.parameters, x), **extra)
+        if isinstance(result, Mapping):
+            if not self.y_names or not set(self.y_names) <= result.keys():
+                raise InputError(f"returned a dict, so outputs must list names from {listing(result)}")
+            result = np.hstack([as_outputs(result[name], rows) for name in self.y_names])
+        elif self.batch and isinstance(result, tuple):  # `return height, reach` gives columns
+            result = np.hstack([as_outputs(column, rows) for column in result])
+        return as_outputs(result, rows)
+
+    @cached_property
+    def _numeric(self) -> bool:
+        return not any(isinstance(choice, str) for p in self.parameters for choice in p.choices)
+
+    def _convention(self) -> tuple[bool, bool]:
+        """Whether the function takes the parameters by name, and whether it takes `rng`."""
+        try:
+            signature = inspect.signature(self.function)
+        except ValueError:  # compiled code
+            return False, False
+        extra = {"rng": None} if "rng" in signature.parameters else {}
+        named = dict.fromkeys(self.x_names)
+        ways: list[tuple[tuple[None, ...], dict[str, None]]] = [((None,), {}), ((), named)]
+        for positional, keywords in reversed(ways) if named.keys() <= signature.parameters.keys() else ways:
+            try:
+                signature.bind(*positional, **keywords, **extra)
+            except TypeError:
+                continue
+            return not positional, bool(extra)
+        raise InputError(f"{self.name}{signature} must take one array, or the parameters {listing(named)}.")
+
+
+def named_values(parameters: tuple[Parameter, ...], row: Array) -> dict[str, Any]:
+    return {p.name: plain_value(p, value) for p, value in zip(parameters, row, strict=True)}
+
+
+def plain_value(parameter: Parameter, value: Any) -> Any:
+    """A choice as it was listed, an int for a parameter in whole steps, and otherwise a float."""
+    if parameter.choices:
+        return next((choice for choice in parameter.choices if choice == value), value)
+    number = float(value)
+    whole = parameter.step is not None and parameter.step % 1 == 0 and parameter.low % 1 == 0
+    return int(number) if whole and number.is_integer() else number

@@ -1,0 +1,70 @@
+"""Finished runs of a simulator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from backfold.data.arrays import Array
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Run numbers (rows,), x (rows, D), y (rows, M), and why each run failed: "" if it did not.
+
+    A failed run's y is all NaN.
+    """
+
+    numbers: Array
+    x: Array
+    y: Array
+    reasons: Array
+
+    @classmethod
+    def failures(cls, numbers: Array, x: Array, reason: str) -> "Runs":
+        return cls(numbers, x, np.empty((len(x), 0)), np.full(len(x), reason, dtype=object))
+
+    @classmethod
+    def join(cls, parts: Sequence["Runs"]) -> "Runs":
+        """All the runs of one or more parts. Shorter outputs are filled up with NaN."""
+        width = max(part.y.shape[1] for part in parts)
+        return cls(
+            np.concatenate([part.numbers for part in parts]),
+            np.concatenate([part.x for part in parts]),
+            np.concatenate([_resized(part.y, width) for part in parts]),
+            np.concatenate([part.reasons for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Array | slice) -> "Runs":
+        return Runs(self.numbers[rows], self.x[rows], self.y[rows], self.reasons[rows])
+
+    @property
+    def failed(self) -> Array:
+        return self.reasons != ""
+
+    def latest(self) -> "Runs":
+        """The last run of each number, in the order of the numbers."""
+        _, from_end = np.unique(self.numbers[::-1], return_index=True)
+        return self[len(self) - 1 - from_end]
+
+    def with_width(self, width: int) -> "Runs":
+        """Runs with `width` outputs (0: the most common count). A run that gave another count has failed."""
+        counts = np.isfinite(self.y).sum(axis=1)
+        width = width or int(np.bincount(counts[~self.failed], minlength=1).argmax())
+        odd = ~self.failed & (counts != width)
+        reasons = self.reasons.copy()
+        reasons[odd] = [miscount(count, width) for count in counts[odd]]
+        return Runs(self.numbers, self.x, np.where(odd[:, None], np.nan, _resized(self.y, width)), reasons)
+
+
+def miscount(count: int, expected: int) -> str:
+    return f"gave {count} numbers, not {expected}"
+
+
+def _resized(y: Array, width: int) -> Array:
+    if width <= y.shape[1]:
+        return y[:, :width]
+    return np.hstack([y, np.full((len(y), width - y.shape[1]), np.nan)])
