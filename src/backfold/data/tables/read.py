@@ -1,21 +1,70 @@
 """Reading a table from any file."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
 import pandas as pd
 
 from backfold.data.files import PathLike
+from backfold.data.tables import binary, workbook
+from backfold.data.tables.arrays import read_arrays
+from backfold.data.tables.block import read_block
 from backfold.data.tables.layout import AUTOMATIC, Layout
+from backfold.data.tables.limits import MOST_BYTES, check_limit
+from backfold.data.tables.table import Table
+from backfold.data.tables.text import TextFile
+from backfold.errors import InputError
 from backfold.notes import note
 
 
 def read_table(path: PathLike, layout: Layout = AUTOMATIC, *, ranges: bool = False) -> pd.DataFrame:
-    """The table in a file."""
-    with open(path) as file:
-        first = file.readline()
-    separator = "," if "," in first else r"\s+"
-    named = any(c.isalpha() and c not in "eE" for c in first)
-    frame = pd.read_csv(path, sep=separator, header=0 if named else None, float_precision="round_trip")
-    frame = frame.astype({name: float for name in frame.select_dtypes("number")})
-    if not named:
-        frame.columns = pd.RangeIndex(frame.shape[1])
-    note(f"Read {path}: {len(frame):,} rows, {frame.shape[1]} columns.")
-    return frame
+    """The table in a text file, a workbook, or a Parquet, NumPy, MATLAB or HDF5 file.
+
+    Numbers are float64, text is str, and missing values are NaN. A table without a header has a
+    RangeIndex as its columns. With `ranges`, the table holds targets: cells such as ">=0.9" and
+    "0.2..0.4" come through as str, and a row of empty cells keeps its place.
+    """
+    with reading(path) as file:
+        table = load(file, layout, ranges).settled()
+    if ranges:
+        table = table.with_gaps()
+    note(f"Read {path}: {table.describe()}.")
+    return table.frame
+
+
+def load(path: Path, layout: Layout, ranges: bool = False) -> Table:
+    """The table in a file, doubts and all."""
+    suffix = path.suffix.lower()
+    if suffix in binary.OPENERS:
+        return read_arrays(path, layout, ranges)
+    if suffix in workbook.SUFFIXES:
+        name, rows = workbook.read_sheet(path, layout.sheet)
+        return read_block(rows, layout, ranges).remark(f"sheet {name}")
+    text = TextFile(path, layout.decimal)
+    with closing(text.rows()) as rows:
+        table = read_block(rows, layout, ranges, lambda: text.unfinished_line)
+    return table.remark(text.description) if table.frame.shape[1] > 1 else table
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[Path]:
+    """Turn whatever goes wrong with a file into one line that names it."""
+    file = Path(path)
+    try:
+        if not file.is_file():
+            problem = "It is not an ordinary file" if file.exists() else "There is no such file"
+            raise InputError(f"{problem}; check the name.")
+        check_limit(file.stat().st_size, MOST_BYTES, "bytes")
+        yield file
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except MemoryError as error:
+        raise InputError(f"{path}: It does not fit in memory; use a part of it.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: It mixes text encodings; save it again as UTF-8.") from error
+    except Exception as error:  # each library has its own errors for a damaged file
+        reason = " ".join(str(getattr(error, "strerror", None) or error).split())[:200]
+        raise InputError(
+            f"{path}: It cannot be read ({reason}); check its suffix, or save it again."
+        ) from error

@@ -1,0 +1,61 @@
+"""The sheets of a workbook as rows of cells."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from backfold.data.columns import match_name
+from backfold.data.tables.header import Row
+from backfold.data.tables.limits import MOST_WORKBOOK_CELLS, check_limit
+from backfold.data.tables.spelling import is_value, to_name
+from backfold.errors import InputError, listing
+
+SUFFIXES = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+
+
+def read_sheet(path: Path, wanted: str | None) -> tuple[str, Iterator[Row]]:
+    """The name and rows of the wanted sheet, or of the only one that holds a table of numbers."""
+    _check_size(path)
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        names = [sheet.name for sheet in sheets]
+        if wanted is not None:
+            if (name := match_name(wanted, names)) is None:
+                raise InputError(f"It has no sheet {wanted!r}; choose --sheet from {listing(names)}.")
+            return name, _rows(book.get_sheet_by_name(name))
+        shown = {
+            s.name: book.get_sheet_by_name(s.name) for s in sheets if s.visible == SheetVisibleEnum.Visible
+        }
+    tables = [name for name, sheet in shown.items() if _has_numbers(sheet)] or list(shown)[:1]
+    if len(tables) != 1:
+        raise InputError(f"It has several sheets; choose one with --sheet: {listing(tables or names)}.")
+    return tables[0], _rows(shown[tables[0]])
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    for line, row in enumerate(sheet.iter_rows() if sheet.height else (), start=1):
+        cells = [to_name(cell) for cell in row]
+        comment = bool(re.match(r"[#%]\s", cells[0]))
+        yield Row(line, [cells[0][2:], *cells[1:]] if comment else cells, comment)
+
+
+def _has_numbers(sheet: CalamineSheet) -> bool:
+    return any(is_value(cell) for row in islice(_rows(sheet), 1000) for cell in row.cells)
+
+
+def _check_size(path: Path) -> None:
+    """A sheet is held whole, from A1 to its furthest cell, however few cells are filled."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        check_limit(sum(part.file_size for part in archive.infolist()), 50 * MOST_WORKBOOK_CELLS, "bytes")
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
+            if corner:
+                columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                check_limit(columns * int(corner[2]), MOST_WORKBOOK_CELLS, "cells in one sheet")
