@@ -49,7 +49,7 @@ class Runner:
     def _together(self, chunk: Chunk, seeder: Seeder) -> tuple[Array, Array]:
         y, reason = self._call(chunk.x, seeder.start(int(chunk.numbers[0]), batched=True))
         y = y[:0] if reason else y
-        return _blanked(y, ~np.isfinite(y).all(axis=1), np.full(len(y), "", dtype=object))
+        return _blanked(y, np.isfinite(y).sum(axis=1) < y.shape[1], np.full(len(y), "", dtype=object))
 
     def _in_turn(self, chunk: Chunk, seeder: Seeder) -> tuple[Array, Array]:
         deadline = time.perf_counter() + CHUNK_SECONDS

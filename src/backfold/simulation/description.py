@@ -80,7 +80,8 @@ def _parameter(name: str, value: Any) -> Parameter:
         case {"choices": [*choices], **rest} if choices and not rest and all(map(_is_cell, choices)):
             return Parameter(name, choices=tuple(choices))
         case {"low": low, "high": high, **rest} if _is_number(low) and _is_number(high):
-            step, log = rest.pop("step", None), rest.pop("log", False)
+            step: Any = rest.pop("step", None)
+            log = rest.pop("log", False)
             if not rest and (step is None or _is_number(step)) and isinstance(log, bool):
                 return Parameter(name, float(low), float(high), step and float(step), log)
     raise InputError(f"Cannot read the parameter {name} = {value!r}; write {_FORMS}.")

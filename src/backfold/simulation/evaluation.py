@@ -42,7 +42,7 @@ def evaluate(
     require_count("seed", seed, least=0)
     require_count("first", first, least=0)
     check_time_limit(time_limit, workers)
-    rows = np.asarray(x, dtype=x_dtype(problem))
+    rows: Array = np.asarray(x, dtype=x_dtype(problem))
     if rows.ndim != 2 or rows.shape[1] != len(problem.parameters):
         raise InputError(f"x must have shape (rows, {len(problem.parameters)}), not {rows.shape}.")
     parts = [Runs.failures(np.arange(0), rows[:0], "") if journal is None else journal.find(rows, first)]

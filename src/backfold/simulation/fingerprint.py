@@ -3,19 +3,20 @@
 import ast
 import hashlib
 import inspect
-import textwrap
 from dataclasses import asdict
 from functools import cached_property, partial
 from numbers import Number
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from backfold.problems.problem import Problem
+from backfold.simulation.seeding import closure_of
 from backfold.simulation.traits import is_built_in
 
-DEPTH = 4
+DEPTH = 5
 
 
 def outline(problem: Problem) -> dict[str, Any]:
@@ -71,9 +72,9 @@ def _parts(value: Any) -> list[Any]:
     if inspect.ismethod(value):
         return [value.__func__, value.__self__]
     if inspect.isfunction(value):
-        used = inspect.getclosurevars(value)
-        names = sorted({**used.globals, **used.nonlocals}.items())
-        return [_source(value), value.__defaults__, value.__kwdefaults__, *(part for _, part in names)]
+        used = [value.__globals__.get(name) for name in sorted(_names(value.__code__))]
+        used += closure_of(value).values()
+        return [_instructions(value.__code__), value.__defaults__, value.__kwdefaults__, *used]
     if isinstance(value, Problem) or callable(value):
         methods = [method for method in vars(type(value)).values() if inspect.isfunction(method)]
         return [getattr(value, "__name__", None), *methods, *_attributes(value)]
@@ -85,9 +86,14 @@ def _attributes(value: Any) -> list[Any]:
     return [found[n] for n in sorted(found) if not isinstance(getattr(type(value), n, None), cached_property)]
 
 
-def _source(function: Any) -> str:
-    try:
-        return plain_source(textwrap.dedent(inspect.getsource(function)))
-    except (OSError, SyntaxError):  # typed at a prompt, or a lambda amid other code
-        code = function.__code__
-        return _describe([code.co_code, code.co_consts, code.co_names], 2)
+def _instructions(code: CodeType) -> str:
+    """Bytecode rather than source, which a prompt does not keep and an editor may have changed since."""
+    constants = [
+        _instructions(c) if inspect.iscode(c) else repr(sorted(map(repr, c)) if type(c) is frozenset else c)
+        for c in code.co_consts
+    ]
+    return repr([code.co_code, code.co_names, constants])
+
+
+def _names(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names(c) for c in code.co_consts if inspect.iscode(c)))

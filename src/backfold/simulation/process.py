@@ -20,8 +20,8 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import IO, Any, cast
 
-import cloudpickle
-import psutil
+import cloudpickle  # type: ignore[import-untyped]
+import psutil  # type: ignore[import-untyped]
 
 from backfold.errors import InputError
 

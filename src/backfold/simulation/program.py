@@ -43,7 +43,7 @@ class ProgramProblem(Problem):
         self._folder = folder.resolve()
         self._input_name = "input.json" if template is None else template.name
         # Bytes that are not UTF-8 pass through unchanged.
-        self._template = template and template.read_bytes().decode(errors="surrogateescape")
+        self._template = None if template is None else template.read_bytes().decode(errors="surrogateescape")
         # A run starts elsewhere, so files named beside the description get their whole path.
         self._command = [
             "{here}/" + word if _is_file(folder / word) and not Path(word).is_absolute() else word

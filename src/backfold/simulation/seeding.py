@@ -29,7 +29,7 @@ class Seeder:
         for name, value in sorted(_at_hand(problem).items()):
             if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom):
                 self._generators[name] = value
-        if "torch" in sys.modules:
+        if hasattr(sys.modules.get("torch"), "default_generator"):
             self._generators["torch.random"] = sys.modules["torch"].default_generator
 
     def start(self, number: int, batched: bool) -> np.random.Generator:
@@ -77,9 +77,13 @@ def _at_hand(problem: Problem) -> dict[str, Any]:
         function = function.func
     found |= getattr(getattr(function, "__self__", function), "__dict__", {})
     function = inspect.unwrap(function if inspect.isroutine(function) else function.__call__)
-    found |= getattr(function, "__globals__", {})
-    if getattr(function, "__closure__", None):
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__, strict=True):
-            with suppress(ValueError):  # not assigned yet
-                found[name] = cell.cell_contents
+    return found | getattr(function, "__globals__", {}) | closure_of(function)
+
+
+def closure_of(function: Any) -> dict[str, Any]:
+    """The variables that a nested function takes from the functions around it."""
+    found = {}
+    for position, cell in enumerate(getattr(function, "__closure__", None) or ()):
+        with suppress(ValueError):  # not assigned yet
+            found[function.__code__.co_freevars[position]] = cell.cell_contents
     return found
