@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from unicodedata import normalize
 
 from backfold.errors import InputError, listing
+
+_NUMBER = r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?"
 
 
 def match_name(name: str, known: Iterable[str]) -> str | None:
@@ -27,7 +30,7 @@ def match_name(name: str, known: Iterable[str]) -> str | None:
 def select_columns(names: Iterable[str], spec: str) -> list[str]:
     """The columns that a comma list picks, in its order: names, globs (t*), ranges (t1:t8), positions (1:8).
 
-    A name wins over every other reading, so in a header of wavelengths 400:500 runs from name to name.
+    In a header of wavelengths, 400:500 runs from name to name.
     """
     known = list(names)
     parts = spec.split(",")
@@ -46,16 +49,22 @@ def select_columns(names: Iterable[str], spec: str) -> list[str]:
 
 
 def _select(known: Sequence[str], item: str) -> Sequence[str]:
-    if name := match_name(item, known):
-        return [name]
-    if found := [name for name in known if fnmatchcase(name, item)]:
-        return found
+    if not item.isdecimal():
+        if name := match_name(item, known):
+            return [name]
+        if found := [name for name in known if fnmatchcase(name, item)]:
+            return found
     first, colon, last = (part.strip() for part in item.partition(":"))
     ends = (first, last) if colon else (first, first)
     named = [match_name(end, known) for end in ends]
+    placed = all(end.isdecimal() and 1 <= int(end) <= len(known) for end in ends)
     if all(named):
+        if placed and not re.fullmatch(_NUMBER, known[int(ends[0]) - 1]):
+            by_name = ":".join(dict.fromkeys(f"{end}.0" for end in ends))
+            by_place = ":".join(dict.fromkeys(known[int(end) - 1] for end in ends))
+            raise InputError(f"{item} could be a name or a position; write {by_name} or {by_place}.")
         start, stop = (known.index(str(name)) for name in named)
-    elif all(end.isdecimal() and 1 <= int(end) <= len(known) for end in ends):
+    elif placed:
         start, stop = (int(end) - 1 for end in ends)
     else:
         raise InputError(f"There is no single column {item!r}; choose from {listing(known, most=20)}.")
@@ -64,8 +73,9 @@ def _select(known: Sequence[str], item: str) -> Sequence[str]:
     return known[start : stop + 1]
 
 
+@lru_cache(maxsize=2**16)
 def _without_spacing(name: str) -> str:
     text = normalize("NFKC", str(name)).strip()
-    if re.fullmatch(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?", text):
+    if re.fullmatch(_NUMBER, text):
         return repr(float(text.replace(",", ".")))
     return re.sub(r"[\s_]+", "", text)

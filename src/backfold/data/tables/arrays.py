@@ -14,6 +14,7 @@ from backfold.data.tables.binary import OPENERS, Catalogue
 from backfold.data.tables.grid import gather
 from backfold.data.tables.layout import Layout
 from backfold.data.tables.limits import MOST_CELLS, check_limit, check_shape
+from backfold.data.tables.spelling import keep_apostrophe
 from backfold.data.tables.table import Table
 from backfold.errors import InputError, listing
 
@@ -93,6 +94,5 @@ def _columns(name: str, values: Array, ranges: bool) -> tuple[pd.DataFrame, list
         return pd.concat([part for part, _ in parts], axis=1), [label for _, own in parts for label in own]
     if values.dtype.kind in "biuf":
         return pd.DataFrame(values.astype(float, copy=False), copy=False), labels
-    return gather(enumerate(values.astype(str).tolist(), start=1), width, None).to_frame(
-        labels, ranges
-    ), labels
+    texts = ([keep_apostrophe(cell) for cell in row] for row in values.astype(str).tolist())
+    return gather(enumerate(texts, start=1), width, None).to_frame(labels, ranges), labels

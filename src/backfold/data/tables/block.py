@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
+from backfold.data.tables.axis import numbers_header
 from backfold.data.tables.grid import gather
-from backfold.data.tables.header import Block, Row, find_block, numbers_header
+from backfold.data.tables.header import Block, Row, find_block
 from backfold.data.tables.layout import Layout
 from backfold.data.tables.spelling import is_value, to_text
 from backfold.data.tables.table import Table
@@ -25,9 +26,7 @@ def read_block(
     """The table among the rows. `unfinished_line` tells of a last line without a line end."""
     head = _head(rows)
     if layout.runs_in == "columns":
-        width = max(
-            (len(row.cells) for row in head[-2:] + head if not row.comment and _has_value(row)), default=1
-        )
+        width = max((len(row.cells) for row in head if not row.comment and _has_value(row)), default=1)
         start = next((i for i, row in enumerate(head) if _spans(row, width)), 0)
         block = Block(None, start, len(head[start].cells) if head else 1)
     else:

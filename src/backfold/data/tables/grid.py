@@ -76,14 +76,14 @@ def gather(rows: Iterable[tuple[int, Sequence[str]]], width: int, decimal: str |
     """The grid of (line number, cells) pairs, each of `width` cells."""
     numbers, lines, places = array("d"), array("q"), array("q")  # these grow in place
     words: dict[str, int] = {}
-    mark = _DecimalMark(decimal)
+    marks = _DecimalMark(decimal)
     for batch_lines, batch in _batches(rows, width):
         check_shape(len(lines) + len(batch_lines), width)
         cells = pa.array(batch, pa.string())
         try:
-            values = _cast(cells if decimal != "comma" else mark.settle(cells, batch_lines))
+            values = _cast(marks.settle(cells, batch_lines) if marks.mark == "comma" else cells)
         except pa.ArrowInvalid:
-            values, codes = _convert(mark.settle(pc.utf8_trim_whitespace(cells), batch_lines), words)
+            values, codes = _convert(marks.settle(pc.utf8_trim_whitespace(cells), batch_lines), words)
             at = np.flatnonzero(codes != _BLANK)
             places.frombytes(np.stack([at // width + len(lines), at % width, codes[at]], axis=1).tobytes())
         numbers.frombytes(values.tobytes())
@@ -140,29 +140,43 @@ def _matches(cells: Any, pattern: str) -> Array:
 class _DecimalMark:
     """Most numbers speak for themselves. Only 1,234 and 1.234 depend on the rest of the file."""
 
-    option: str | None
+    mark: str | None
     comma_seen: bool = False
 
     def settle(self, cells: Any, lines: Sequence[int]) -> Any:
         """The cells, with decimal commas turned into points."""
-        if self.option:
-            thousands = {"point": ",", "comma": "."}[self.option]
-            grouped = _matches(cells, _THOUSANDS % f"[{thousands}]")
-            cells = pc.if_else(grouped, pc.replace_substring(cells, thousands, ""), cells)
+        if not (self.mark or self.comma_seen or _matches(cells, "[0-9],[0-9]").any()):
+            return cells
         commas = _matches(cells, f"^{spelling.COMMA_NUMBER}$")
-        if not self.option and (self.comma_seen or _matches(cells, "[0-9],[0-9]").any()):
-            with_comma, with_point = _matches(cells, _THOUSANDS % ","), _matches(cells, _THOUSANDS % "[.]")
-            both = _matches(cells, r"^[+-]?[0-9.]+\.[0-9]{3},[0-9]+$")
-            self.comma_seen |= bool(((commas & ~with_comma) | both).any())
-            points = _matches(cells, r"^[+-]?[0-9,]*\.[0-9]+$") & ~with_point
-            doubts = with_point & self.comma_seen | with_comma & (points.any() or not self.comma_seen)
-            if doubts.any():
-                at = int(doubts.argmax())
-                raise InputError(
-                    f"Line {lines[at * len(lines) // len(cells)]} has {cells[at]}, where the mark could be "
-                    "decimal or group thousands; say --decimal point or --decimal comma."
-                )
+        doubtful = {
+            mark: _matches(cells, _THOUSANDS % sign) for mark, sign in (("point", ","), ("comma", "[.]"))
+        }
+        if not self.mark:
+            self._weigh(cells, lines, commas, doubtful["point"], doubtful["comma"])
+        if self.mark:
+            grouped = doubtful[self.mark]
+            cells = (
+                pc.if_else(grouped, pc.replace_substring_regex(cells, "[.,]", ""), cells)
+                if grouped.any()
+                else cells
+            )
         return pc.if_else(commas, pc.replace_substring(cells, ",", "."), cells) if commas.any() else cells
+
+    def _weigh(
+        self, cells: Any, lines: Sequence[int], commas: Array, with_comma: Array, with_point: Array
+    ) -> None:
+        self.comma_seen |= bool((commas & ~with_comma).any())
+        points = (_matches(cells, r"^[+-]?[0-9]*\.[0-9]+$") & ~with_point).any()
+        if not points and _matches(cells, r"^[+-]?[0-9.]+\.[0-9]{3},[0-9]+$").any():
+            self.mark = "comma"
+        elif not self.comma_seen and _matches(cells, r"^[+-]?[0-9,]+,[0-9]{3}\.[0-9]+$").any():
+            self.mark = "point"
+        elif (doubts := with_point & self.comma_seen | with_comma & (points or not self.comma_seen)).any():
+            at = int(doubts.argmax())
+            raise InputError(
+                f"Line {lines[at * len(lines) // len(cells)]} has {cells[at]}, where the mark could be "
+                "decimal or group thousands; say --decimal point or --decimal comma."
+            )
 
 
 def _holds_labels(numbers: Array, codes: Array, kinds: Array) -> bool:

@@ -4,12 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from itertools import groupby
+from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from backfold.data.tables.spelling import Kind, is_axis, is_unit, is_value, kind_of, to_number, to_text
+from backfold.data.tables.axis import is_axis, is_even
+from backfold.data.tables.spelling import Kind, is_unit, is_value, kind_of, to_number, to_text
 from backfold.errors import InputError
 
 
@@ -32,6 +31,15 @@ class Block:
     width: int
 
 
+class _Shape(NamedTuple):
+    """What the rows of data look like."""
+
+    numeric: list[int]
+    used: int
+    """The number of cells up to the last that is ever filled."""
+    length: int
+
+
 def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
     """Every row under the header is data, but for a row of units. A header of numbers is found later."""
     filled = [i for i, row in enumerate(rows) if _filled(row.cells) and not row.comment]
@@ -52,9 +60,9 @@ def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
     first = next((i for i in body if not _words([rows[i].cells[j] for j in numeric])), len(rows))
     used = max(len(_trimmed(rows[i].cells)) for i in body)
 
-    if header != "no" and (found := _best_names(rows[:first], numeric, used, length)):
+    if header != "no" and (found := _best_names(rows[:first], _Shape(numeric, used, length), header)):
         at, names = found
-        below = [i for i in filled if at < i < first][:2]
+        below = [i for i in filled if i > at][:2]
         while below and _is_units(rows[below[0]].cells, numeric, strict=ranges):
             at = below.pop(0)
         # A wider row further down is an error; cells that a spreadsheet padded are not.
@@ -63,41 +71,15 @@ def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
 
     start = next((i for i in valued if i >= first or _is_data(rows[i], rows[body[-1]])), body[0])
     if header != "no" and start - 1 in filled:
-        _refuse_misfit(rows[start - 1], rows[start], ranges)
+        counted = [rows[i].cells[0].strip() for i in body[:3]] in (["0", "1", "2"], ["1", "2", "3"])
+        indexed = counted and len(rows[start - 1].cells) == length - 1
+        _refuse_misfit(rows[start - 1], rows[start], strict=ranges or indexed)
+    if all(
+        max(len(row.cells), 1) == length and not row.comment and not _filled(row.cells)
+        for row in rows[:start]
+    ):
+        start = 0  # failed runs come first
     return Block(None, start, length)
-
-
-def numbers_header(frame: pd.DataFrame) -> Literal["yes", "no", "unclear"]:
-    """Whether a first row of numbers is an axis (400, 402, ...) rather than data."""
-    numbers = frame.iloc[:1000].select_dtypes("number").to_numpy()
-    if len(frame) < 2 or numbers.shape[1] < 2 or not np.isfinite(numbers[0]).all():
-        return "no"
-    first, rest = numbers[0], np.nan_to_num(numbers[1:], posinf=0, neginf=0)
-    if not is_axis(first.tolist()):
-        return "no"
-    count, recurring = len(first), (rest == first).any(axis=0).mean()
-    if (first == np.arange(count)).all():  # as pandas labels columns without names
-        if count > 2 and (rest % 1 != 0).any(axis=0).all():
-            return "yes" if count > 3 or len(rest) < 3 or not is_axis(numbers[:, 0].tolist()) else "unclear"
-        return "no" if len(rest) > 2 and is_axis(numbers[:, 0].tolist()) else "unclear"
-    with np.errstate(over="ignore", invalid="ignore"):
-        low, high = rest.min(axis=0), rest.max(axis=0)
-        outside = bool(((first > 2 * high - low) | (first < 2 * low - high)).all())
-        even = count > 2 and _is_even(first) and not _is_even(rest[0])
-        larger, smaller = (
-            abs(first).min() > 10 * abs(rest).max(),
-            abs(first).max() * 1e3 < np.median(abs(rest)),
-        )
-    if even and outside and (larger or count >= 8):
-        return "yes"
-    if larger or (smaller and count > 2):
-        return "yes" if count >= 8 and len(rest) >= 10 else "unclear"
-    return "unclear" if (outside and len(rest) >= 10) or (even and count > 4 and recurring < 0.5) else "no"
-
-
-def _is_even(numbers: np.ndarray) -> bool:
-    steps = np.diff(numbers)
-    return bool(steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.02, atol=0))
 
 
 def _filled(cells: Sequence[str]) -> list[str]:
@@ -127,56 +109,65 @@ def _without_details(rows: Sequence[Row], valued: list[int], filled: list[int]) 
     return valued
 
 
-def _best_names(
-    rows: Sequence[Row], numeric: list[int], used: int, length: int
-) -> tuple[int, list[str]] | None:
+def _best_names(rows: Sequence[Row], shape: _Shape, header: str | None) -> tuple[int, list[str]] | None:
     """Of the rows that could name the columns, the likeliest: groups and units repeat, names do not."""
-    options = {i: names for i, row in enumerate(rows) if (names := _as_names(row, numeric, used, length))}
+    options = {
+        i: names
+        for i, row in enumerate(rows)
+        if (names := _fitted(row, shape)) and _reads_as_names(names, row.comment, header == "yes")
+    }
 
-    def likelihood(i: int) -> tuple[bool, int, int, bool, int]:
-        names = options[i]
-        units = (
-            i - 1 in options and all(map(is_unit, _filled(names))) and rows[i].comment >= rows[i - 1].comment
-        )
-        return not units, len(set(names)), -sum(map(is_value, names)), not rows[i].comment, i
+    def likelihood(i: int) -> tuple[int, ...]:
+        row, names = rows[i], options[i]
+        follows = i - 1 in options and (row.comment or not rows[i - 1].comment or len(_filled(names)) > 1)
+        units = follows and all(map(is_unit, _filled(names)))
+        second = follows and row.loose is None and len(names) > 2
+        return not units, len(set(names)), -sum(map(is_value, names)), not row.comment, not second, i
 
     return max(options.items(), key=lambda option: likelihood(option[0]), default=None)
 
 
-def _as_names(row: Row, numeric: list[int], used: int, length: int) -> list[str] | None:
-    splits = [row.cells]
-    if row.loose is not None:
-        # "gap (nm)" is one name, and so is "peak height" between wider gaps.
-        splits += [
-            re.split(gap, row.loose.strip()) for gap in (r"\s+(?![\s(\[])", r"\s{2,}|\t", r"\s*[,;]\s*")
-        ]
-        splits += [[row.loose]] if length == 1 else []
-    splits = [_trimmed(cells) for cells in splits]
-    if not row.comment and row.loose is None:
-        fits = [names for names in splits if used <= len(row.cells) and len(names) <= length]
+def _fitted(row: Row, shape: _Shape) -> list[str] | None:
+    """The row's cells, if they can be split so that most columns of numbers get one."""
+    if row.loose is None:
+        splits, least = [row.cells] * (len(row.cells) >= shape.used), 0
     else:
-        fits = [
-            n for n in splits if used <= len(n) <= length and not any(c == "=" or c[-1:] == ":" for c in n)
-        ]
-    for names in fits:
-        named = sum(j < len(names) and names[j] != "" for j in numeric) + (names[:1] == [""] and 0 in numeric)
-        numbers = [number for name in names if (number := to_number(name)) is not None]
-        if row.comment and (len(set(names)) < len(names) or (not _words(names) and len(numbers) < 8)):
-            continue
-        plausible = len(numbers) <= _words(names) or _are_axes(numbers)
-        if 3 * named > 2 * len(numeric) and plausible and (row.comment or _words(names)):
+        # "gap (nm)" is one name, and so is "peak height" between wider gaps.
+        gaps = r"\s+(?![\s(\[])", r"\s{2,}|\t", r"\s*[,;]\s*", "$^"
+        splits, least = [row.cells, *(re.split(gap, row.loose.strip()) for gap in gaps)], shape.used
+    for names in map(_trimmed, splits):
+        setting = row.loose is not None and any(name == "=" or name.endswith(":") for name in names)
+        named = sum(j < len(names) and (j == 0 or names[j] != "") for j in shape.numeric)
+        if least <= len(names) <= shape.length and 3 * named > 2 * len(shape.numeric) and not setting:
             return names
     return None
+
+
+def _reads_as_names(names: list[str], comment: bool, promised: bool) -> bool:
+    """Words, with numbers among them only as an axis would have them."""
+    numbers = [number for name in names if (number := to_number(name)) is not None]
+    if comment and len(set(names)) < len(names):
+        return False
+    if not _words(names):
+        return comment and len(numbers) >= 8 and is_even(numbers)
+    runs = [list(run) for is_number, run in groupby(names, key=is_value) if is_number]
+    return promised or len(numbers) <= _words(names) or (min(map(len, runs)) > 1 and _are_axes(numbers))
 
 
 def _are_axes(numbers: list[float]) -> bool:
     """One axis, or the same axis several times over."""
     axis = list(dict.fromkeys(numbers))
-    return is_axis(axis) and numbers == axis * (len(numbers) // len(axis))
+    return (
+        is_axis(axis)
+        and (len(axis) > 2 or axis[0] < axis[-1])
+        and numbers == axis * (len(numbers) // len(axis))
+    )
 
 
 def _is_units(cells: list[str], numeric: list[int], strict: bool) -> bool:
     under = _filled([cells[j] for j in numeric if j < len(cells)])
+    if under and all(cell.strip() == "-" for cell in under):
+        return not any(map(is_value, cells))
     if strict or any(map(is_value, cells)):  # a row of targets must never pass for units
         return _words(under) > 0 and all(map(is_unit, under))
     return _words(under) > 0
@@ -191,10 +182,10 @@ def _is_data(row: Row, usual: Row) -> bool:
     return alike and 2 * _words(cells) <= len(cells)
 
 
-def _refuse_misfit(above: Row, first: Row, ranges: bool) -> None:
+def _refuse_misfit(above: Row, first: Row, strict: bool) -> None:
     """Names that do not fit the data must not pass for a title: the columns may have shifted."""
     names = _filled(above.cells)
-    if len(names) > 1 and not any(map(is_value, names)) and (above.loose is None or ranges):
+    if len(names) > 1 and not any(map(is_value, names)) and (above.loose is None or strict):
         raise InputError(
             f"Line {above.line} has {len(names)} names but line {first.line} has {len(first.cells)} cells; "
             "give each column one name, and quote numbers that hold commas (--header no if it is a title)."

@@ -1,36 +1,51 @@
 """Reading a table from any file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pandas as pd
 
+from backfold.data.columns import match_name
 from backfold.data.files import PathLike
 from backfold.data.tables import binary, workbook
 from backfold.data.tables.arrays import read_arrays
 from backfold.data.tables.block import read_block
 from backfold.data.tables.layout import AUTOMATIC, Layout
 from backfold.data.tables.limits import MOST_BYTES, check_limit
+from backfold.data.tables.spelling import to_name
 from backfold.data.tables.table import Table
 from backfold.data.tables.text import TextFile
 from backfold.errors import InputError
 from backfold.notes import note
 
 
-def read_table(path: PathLike, layout: Layout = AUTOMATIC, *, ranges: bool = False) -> pd.DataFrame:
+def read_table(
+    path: PathLike, layout: Layout = AUTOMATIC, *, ranges: bool = False, expected: Iterable[str] = ()
+) -> pd.DataFrame:
     """The table in a text file, a workbook, or a Parquet, NumPy, MATLAB or HDF5 file.
 
     Numbers are float64, text is str, and missing values are NaN. A table without a header has a
     RangeIndex as its columns. With `ranges`, the table holds targets: cells such as ">=0.9" and
-    "0.2..0.4" come through as str, and a row of empty cells keeps its place.
+    "0.2..0.4" come through as str, and a row of empty cells keeps its place. `expected` are names that the
+    columns may have, such as a model's outputs; they settle whether a first row of numbers is a header.
     """
     with reading(path) as file:
-        table = load(file, layout, ranges).settled()
+        table = load(file, layout, ranges)
+        if layout.header is None and _starts_with_names(table, list(expected)):
+            table = table.with_first_row_as_names()
+        table = table.settled()
     if ranges:
         table = table.with_gaps()
     note(f"Read {path}: {table.describe()}.")
     return table.frame
+
+
+def _starts_with_names(table: Table, expected: list[str]) -> bool:
+    if table.named or len(table.frame) < 2:
+        return False
+    found = [match_name(to_name(cell), expected) for cell in table.frame.iloc[0]]
+    return all(found) and len(set(found)) == len(found)
 
 
 def load(path: Path, layout: Layout, ranges: bool = False) -> Table:

@@ -5,15 +5,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
 from backfold.data.columns import match_name, select_columns
 from backfold.data.files import PathLike
 from backfold.data.tables.arrays import list_arrays, read_arrays
+from backfold.data.tables.axis import is_axis
 from backfold.data.tables.layout import AUTOMATIC, Layout
 from backfold.data.tables.read import load, reading
-from backfold.data.tables.spelling import is_axis
 from backfold.data.tables.sweep import find_axis, widen
 from backfold.data.tables.table import Table
 from backfold.errors import InputError, listing
@@ -52,6 +53,8 @@ def read_runs(
 def _split(table: Table, x: str | None, y: str | None, axis: str | None) -> Runs:
     frame = table.frame.rename(columns=str if table.named else lambda j: str(j + 1))
     names = list(frame.columns)
+    if x and not table.named:
+        x = re.sub(r"x(?=\d)", "", x)
     if x is None and y is None and table.named:
         x = ",".join(name for name in names if re.fullmatch(r"x_?\d+", name))
         x = x if all(re.fullmatch(r"[xy]_?\d+", name) for name in names) else None
@@ -68,7 +71,7 @@ def _split(table: Table, x: str | None, y: str | None, axis: str | None) -> Runs
     if not axes and (found := find_axis(frame, xs, ys)):
         axes = [found]
     ys = [name for name in ys if name not in axes] if ys else _rest(frame, xs + axes, text=False)
-    runs = frame[xs], _outputs(frame[ys])
+    runs = _parameters(frame[xs]), _outputs(frame[ys])
     if axes:
         runs = widen(*runs, frame[axes[0]])
         note(f"These are {len(runs[0]):,} runs, each with one row for every {axes[0]}.")
@@ -82,13 +85,26 @@ def _rest(frame: pd.DataFrame, taken: list[str], text: bool) -> list[str]:
         column = frame[name]
         if column.dtype != float:
             return not text or (len(column) > 20 and column.is_unique)
-        counts = _COUNTER.fullmatch(name) and column.is_monotonic_increasing and (column % 1 == 0).all()
+        counts = _COUNTER.fullmatch(name) and (column % 1 == 0).all() and (not text or column.is_unique)
         return bool(counts or (pd.isna(column.iloc[0]) and column.isna().all()))
 
     others = frame.columns.difference(taken, sort=False)
     if left_out := [name for name in others if useless(name)]:
         note(f"Left out, as labels, run numbers or empty columns: {listing(left_out)}.")
     return list(others.difference(left_out, sort=False))
+
+
+def _parameters(x: pd.DataFrame) -> pd.DataFrame:
+    """Au and AU may be a slip, and Co and CO two materials: only the user knows."""
+    for name, column in x.select_dtypes("str").items():
+        spellings: dict[str, str] = {}
+        for label in column.dropna().unique():
+            other = spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
+            if other != label:
+                raise InputError(
+                    f"Column {name!r} has {other!r} and {label!r}; spell them alike, or further apart."
+                )
+    return x
 
 
 def _outputs(y: pd.DataFrame) -> pd.DataFrame:
@@ -146,7 +162,7 @@ def _pair(x_source: _Source, y_source: _Source, x: str | None, y: str | None) ->
             note(f"Read {letter} from {source.path}: {table.settled().describe()}.")
             frame = table.frame if table.named else _numbered(table.frame, letter)
             frame = frame[select_columns(frame.columns, spec) if spec else _rest(frame, [], letter == "x")]
-            frames.append(frame if letter == "x" else _outputs(frame))
+            frames.append(_parameters(frame) if letter == "x" else _outputs(frame))
     _check_order(tables[0].frame, tables[1].frame)
     if shared := [name for name in frames[0].columns if name in frames[1].columns]:
         if not frames[0][shared].equals(frames[1][shared]) or len(shared) == frames[1].shape[1]:

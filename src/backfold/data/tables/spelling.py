@@ -1,10 +1,8 @@
 """How people spell one cell: numbers, missing values, ranges, units and text."""
 
 import re
-from collections.abc import Sequence
 from enum import Enum
 from functools import lru_cache
-from itertools import pairwise
 from unicodedata import normalize
 
 # These patterns suit both Python's and Arrow's regular expressions.
@@ -81,11 +79,6 @@ def is_unit(cell: str) -> bool:
     return bool(_UNITS.fullmatch(cell.strip()))
 
 
-def is_axis(numbers: Sequence[float]) -> bool:
-    """Whether numbers only rise or only fall, as wavelengths do."""
-    return all(a < b for a, b in pairwise(numbers)) or all(a > b for a, b in pairwise(numbers))
-
-
 def to_text(cell: str) -> str:
     """The text in a cell, without padding, and without the guard that `guard` adds."""
     text = normalize("NFC", cell).strip().strip("\0\ufeff\u200b")
@@ -95,6 +88,11 @@ def to_text(cell: str) -> str:
 def guard(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
     return f"'{text}" if _FORMULA.match(text.lstrip(" ")) and not re.fullmatch(POINT_NUMBER, text) else text
+
+
+def keep_apostrophe(text: str) -> str:
+    """Where text is typed as text, only that which itself looks guarded needs a guard to read back."""
+    return guard(text) if text.startswith("'") else text
 
 
 def to_name(value: object) -> str:

@@ -24,6 +24,7 @@ def find_axis(frame: pd.DataFrame, x: list[str], y_given: list[str] | None) -> s
         name
         for name, size in steps.items()
         if size > 1
+        and 0.8 * count * size <= len(frame)
         and frame[name].dtype == float
         and 0.8 * count * size <= len(set(zip(runs, frame[name], strict=True)))
     ]

@@ -23,6 +23,7 @@ _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.ope
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 # A line that starts with #N/A or #DIV/0! is data.
 _COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])#*|%+|!|//|```\w*|sep=.$)")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_BYTES = 2**20
 
 
@@ -70,7 +71,11 @@ class TextFile:
         if len(sample) == _SAMPLE_BYTES:
             # An even offset beside a line end splits no character in any of the encodings.
             sample = sample[: (sample.rfind(b"\n") + 1) & ~1] or sample
-        match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        # Numbers give the library no language to go by, so the order of the encodings decides.
+        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+        match = min(
+            matches, key=lambda match: [*_ENCODINGS, match.encoding].index(match.encoding), default=None
+        )
         if match is None or re.search("[\0-\x08].*[\x01-\x08]", str(match)[:2000], re.S):
             raise InputError(
                 "It is not text in UTF-8, UTF-16 or Windows-1252; check its suffix, or save it as CSV."
@@ -115,6 +120,10 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     if not votes.total():
         return next((s for s in _SEPARATORS if bare and s in bare[0] and not is_value(bare[-1])), " ")
     separator = max(_SEPARATORS, key=votes.__getitem__)
+    if separator == "\t" and len({line.count("\t") for line in bare}) > 1 == len(
+        {len(s.split()) for s in bare}
+    ):
+        return " "  # aligned with as many tabs as it takes
     pairs = [line for line in bare if "," in line]
     if (
         separator == ","

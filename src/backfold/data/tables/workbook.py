@@ -3,7 +3,8 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import dropwhile, islice
 from pathlib import Path
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -21,15 +22,14 @@ def read_sheet(path: Path, wanted: str | None) -> tuple[str, Iterator[Row]]:
     """The name and rows of the wanted sheet, or of the only one that holds a table of numbers."""
     _check_size(path)
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        get = partial(book.get_sheet_by_name, load_merged_cells=False)
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets]
         if wanted is not None:
             if (name := match_name(wanted, names)) is None:
                 raise InputError(f"It has no sheet {wanted!r}; choose --sheet from {listing(names)}.")
-            return name, _rows(book.get_sheet_by_name(name))
-        shown = {
-            s.name: book.get_sheet_by_name(s.name) for s in sheets if s.visible == SheetVisibleEnum.Visible
-        }
+            return name, _rows(get(name))
+        shown = {s.name: get(s.name) for s in sheets if s.visible == SheetVisibleEnum.Visible}
     tables = [name for name, sheet in shown.items() if _has_numbers(sheet)] or list(shown)[:1]
     if len(tables) != 1:
         raise InputError(f"It has several sheets; choose one with --sheet: {listing(tables or names)}.")
@@ -37,7 +37,8 @@ def read_sheet(path: Path, wanted: str | None) -> tuple[str, Iterator[Row]]:
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    for line, row in enumerate(sheet.iter_rows() if sheet.height else (), start=1):
+    rows = enumerate(sheet.iter_rows() if sheet.height else (), start=1)
+    for line, row in dropwhile(lambda pair: set(pair[1]) <= {""}, rows):
         cells = [to_name(cell) for cell in row]
         comment = bool(re.match(r"[#%]\s", cells[0]))
         yield Row(line, [cells[0][2:], *cells[1:]] if comment else cells, comment)

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from backfold.data.files import PathLike, atomic, check_output
-from backfold.data.tables.spelling import guard
+from backfold.data.tables.spelling import guard, keep_apostrophe
 from backfold.errors import InputError, listing
 
 _BATCH_CELLS = 1_000_000
@@ -108,20 +108,15 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
         with xlsxwriter.Workbook(path, {"constant_memory": True, "use_zip64": True}) as book:
             sheet = book.add_worksheet()
             for j, name in enumerate(names):
-                sheet.write_string(0, j, _sheet_text(name))
+                sheet.write_string(0, j, keep_apostrophe(name))
             for i, row in enumerate(frame.itertuples(index=False, name=None), start=bool(names)):
                 for j, cell in [(j, cell) for j, cell in enumerate(row) if not pd.isna(cell)] or [(0, "NaN")]:
                     if isinstance(cell, int | float) and not isinstance(cell, bool) and math.isfinite(cell):
                         sheet.write_number(int(i), j, _Exact(cell))
                     else:
-                        sheet.write_string(int(i), j, _sheet_text(str(cell)))
+                        sheet.write_string(int(i), j, keep_apostrophe(str(cell)))
     except xlsxwriter.exceptions.FileCreateError as error:
         raise OSError(str(error)) from error
-
-
-def _sheet_text(text: str) -> str:
-    """A string cell never runs, so only text that itself looks guarded needs a guard to read back."""
-    return guard(text) if text.startswith("'") else text
 
 
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
