@@ -92,14 +92,14 @@ def launch(folder):
     """Start a command in a process of its own, which ends with the test."""
     started = []
 
-    def start(*arguments):
+    def start(*arguments, stderr=None):
         # A shell's background jobs ignore Ctrl-C, and their children inherit that.
         code = (
             "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
             "from backfold.cli import main; sys.exit(main())"
         )
         command = [sys.executable, "-c", code, *map(str, arguments)]
-        started.append(subprocess.Popen(command, env={**os.environ, "OMP_NUM_THREADS": "1"}))
+        started.append(subprocess.Popen(command, stderr=stderr, env={**os.environ, "OMP_NUM_THREADS": "1"}))
         return started[-1]
 
     yield start

@@ -120,3 +120,17 @@ def test_an_address_without_a_scheduler_is_one_line(cli, monkeypatch):
         code, _, notes = cli("simulate", "sine", "-n", 4, "--scheduler", address)
     assert (code, notes.count("\n")) == (2, 1)
     assert "No Dask scheduler answers" in notes
+
+
+def test_losing_the_scheduler_is_one_line(folder, launch):
+    alone = Cluster(folder)
+    try:
+        alone.start_scheduler()
+        driver = launch("simulate", "sine", "-n", 4, "--scheduler", alone.address, stderr=subprocess.PIPE)
+        assert driver.stderr.readline().startswith(b"Waiting for workers")
+    finally:
+        alone.processes[0].kill()
+        alone.processes[0].wait()
+    _, notes = driver.communicate(timeout=120)
+    assert (driver.returncode, notes.count(b"\n")) == (2, 1), notes
+    assert b"Lost the Dask scheduler" in notes

@@ -1,4 +1,5 @@
 import io
+import shutil
 import signal
 
 import numpy as np
@@ -66,6 +67,15 @@ def test_star_cluster_rows_are_true_draws(monkeypatch):
     residual = table.log_halpha - table.log_photon_rate - np.log10(1.37e-12)
     assert residual.std() == pytest.approx(0.03, rel=0.2)
     assert residual.mean() == pytest.approx(0, abs=0.01)
+
+
+def test_the_neural_metamaterial_gets_its_folder(public_data, simulate, folder):
+    networks = public_data / "metamaterial"
+    (folder / "networks").mkdir()
+    shutil.copy(networks / "tandem_forward.npz", folder / "networks")
+    assert simulate("metamaterial-neural", 5, "--folder", "networks")[0] == 0
+    problem, table = bf.problems.get("metamaterial-neural", folder="networks"), read("runs.csv")
+    assert_allclose(table[list(problem.y_names)], problem.simulate(table[list(problem.x_names)]), atol=1e-4)
 
 
 def test_choices_and_steps_survive_the_journal(folder):

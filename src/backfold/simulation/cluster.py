@@ -1,5 +1,6 @@
 """Calls on the workers of a Dask scheduler. Each Dask worker keeps a crew, as a local run does."""
 
+import logging
 import secrets
 import time
 from concurrent.futures import CancelledError
@@ -41,13 +42,17 @@ class Cluster:
     def capacity(self) -> int:
         if time.monotonic() > self._counted + 1:
             self._require_connection()
-            threads = sum(self._client.nthreads().values())
+            try:
+                threads = sum(self._client.nthreads().values())
+            except OSError as error:
+                raise self._disconnected() from error
             if threads == 0 and self._threads != 0:
                 note(f"Waiting for workers to join {self._address}.")
             self._threads, self._counted = threads, time.monotonic()
         return 2 * max(1, self._threads)
 
     def start(self, item: Any, seconds: float | None) -> Any:
+        self._require_connection()
         return self._client.submit(_call, self._job, _Sealed(item), seconds, pure=False)
 
     def result(self, future: Any) -> Any:
@@ -59,7 +64,13 @@ class Cluster:
             raise self._disconnected() from error
 
     def close(self) -> None:
-        self._client.close()
+        # Closing a client that has lost its scheduler logs a traceback that would bury our message.
+        logger = logging.getLogger("distributed.client")
+        disabled, logger.disabled = logger.disabled, True
+        try:
+            self._client.close()
+        finally:
+            logger.disabled = disabled
 
     def _require_connection(self) -> None:
         if self._client.status != "running":
