@@ -109,6 +109,10 @@ def test_forms_without_a_header(read, form):
         ("gap (µm);T (°C)\n1;2\n".encode("cp1252"), ["gap (µm)", "T (°C)"], [[1, 2]]),
         ('a,b\n"1,281","2,065.5"\n', ["a", "b"], [[1281, 2065.5]]),
         ("a;b\n1.281;2.065,5\n", ["a", "b"], [[1281, 2065.5]]),
+        ("400nm,402 nm\n0.1,0.2\n", ["400nm", "402 nm"], [[0.1, 0.2]]),
+        ("%T,%R\n1,2\n", ["%T", "%R"], [[1, 2]]),
+        ("| a | b |\n|---|---|\n| 1 | 2.5 |\n", ["a", "b"], [[1, 2.5]]),
+        ("a,b,c\n0,1,2\n0.5,0.3,0.1\n", ["a", "b", "c"], [[0, 1, 2], [0.5, 0.3, 0.1]]),
         ("m,s\n1,2\n", ["m", "s"], [[1, 2]]),
         ("400,402,404\n0.1,0.5,0.2\n", ["400", "402", "404"], [[0.1, 0.5, 0.2]]),
         (",400,402\n0,0.1,0.5\n", ["400", "402"], [[0.1, 0.5]]),
@@ -143,6 +147,11 @@ def test_edges(read, text, names, rows):
         ("a,b\n0,5,1,5\n0,7,2,5\n", "Line 1 has 2 names"),
         ("  a b\n0 46 0.5\n1 98 1.25\n2 12 0.75\n", "Line 1 has 2 names"),
         ("metal,1,2\n" + "Ag,1.5,2\nAu,0.5,3\n" * 10, "--header"),
+        ("R1,R2,R3\n400,402,404\n0.1,0.2,0.4\n", "Line 2 reads like a second header"),
+        ("name,a\n#1,0.5\nb,0.7\n", "Line 2 starts like a comment"),
+        ("m,n,a\nAg,Au,err\nAu,Ag,1\nAu,Cu,2\n", "Line 2 has 'err'"),
+        ("a\tb\n1 234,5\t2\n", "Line 2 has '1 234,5'"),
+        ("0.1 0.2-0.3\n0.2 0.3-0.4\n", "has '0.3-0.4'"),
         ("a,b,a\n" + BODY, "named a"),
         ("a;b\n1,234;5\n", "Line 2 has 1,234.*--decimal"),
         ("a;b\n1.234;0,5\n", "Line 2 has 1.234.*--decimal"),
@@ -172,6 +181,7 @@ def test_options_settle_doubts(read):
 
 
 def test_labels_stay_text(read):
+    assert read("m,a\nAg,-\nAu,1\n")["m"].tolist() == ["Ag", "Au"]
     frame = read('metal,a\nAg,1\n"gold, thin",2\nNa,3\nnone,4\n6061,5\nN/A,6\n Ag ,7\n')
     assert frame["metal"].dtype == "str"
     assert frame["metal"].fillna("?").tolist() == ["Ag", "gold, thin", "Na", "none", "6061", "?", "Ag"]

@@ -30,7 +30,7 @@ def numbers_header(frame: pd.DataFrame) -> Verdict:
     if len(frame) < 2:
         return "no"
     top = frame.iloc[:1000]
-    labels = top.select_dtypes("str")
+    labels: pd.DataFrame = top.select_dtypes("str")
     first = pd.to_numeric(top.iloc[0].drop(labels.columns), errors="coerce").to_numpy(float)
     if not len(first) or not np.isfinite(first).all() or not is_axis(first):
         return "no"
@@ -58,7 +58,7 @@ def _compare(first: Array, rest: Array) -> Verdict:
     even = is_even(first) and not is_even(rest[0])
     larger = abs(first).min() > 10 * abs(rest).max()
     smaller = count > 2 and abs(first).max() * 1e3 < np.median(abs(rest))
-    if even and outside and (larger or count >= 8):
+    if even and outside and (larger or (count >= 8 and len(rest) >= 10)):
         return "yes"
     if larger or smaller:
         return "yes" if count >= 8 and len(rest) >= 10 else "unclear"

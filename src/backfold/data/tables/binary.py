@@ -27,7 +27,7 @@ Catalogue = dict[str, Stored]
 
 @contextmanager
 def _npy(path: Path) -> Iterator[Catalogue]:
-    yield {"arr_0": _numpy_array(partial(path.open, "rb"), path.stat().st_size)}
+    yield {"arr_0": _numpy_array(lambda: path.open("rb"), path.stat().st_size)}
 
 
 @contextmanager

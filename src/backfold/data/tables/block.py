@@ -10,7 +10,7 @@ from backfold.data.tables.axis import numbers_header
 from backfold.data.tables.grid import gather
 from backfold.data.tables.header import Block, Row, find_block
 from backfold.data.tables.layout import Layout
-from backfold.data.tables.spelling import is_value, to_text
+from backfold.data.tables.spelling import Kind, is_value, kind_of, to_text
 from backfold.data.tables.table import Table
 from backfold.errors import InputError
 
@@ -46,6 +46,11 @@ def read_block(
 
     table = Table(grid.to_frame(block.names, ranges), body.remarks, body.gaps)
     if block.names is not None:
+        if layout.header is None and grid.numbers[0, 0] != 0 and numbers_header(table.frame) == "yes":
+            raise InputError(
+                f"Line {grid.lines[0, 0]} reads like a second header; keep one row of names, "
+                "or say --header yes if this line is data."
+            )
         return table.with_names(block.names + [""] * (table.frame.shape[1] - len(block.names)))
     return _without_names(table, layout.header, ranges)
 
@@ -99,11 +104,13 @@ class _Body:
         names, width = self.block.names, self.block.width
         first_name = names[0] if names else None
         recent: deque[Row] = deque(maxlen=30)
-        count = comments = 0
+        commented: list[Row] = []
+        count = 0
         for row in rows:
             cells = row.cells
             if row.comment:
-                comments += _has_value(row) and len(cells) == width
+                if len(cells) == width and _has_value(row):
+                    commented.append(row._replace(cells=cells[:1], loose=None))
             elif not (cells and (cells[0].strip() or "".join(cells).strip())):
                 if len(cells) > 1 or width == 1:
                     self.gaps.append(count)
@@ -120,8 +127,14 @@ class _Body:
                     f"Line {row.line} has {len(cells)} cells where the table has {width}; correct it "
                     "(write NaN for a missing value), or start it with # if it is not data."
                 )
-        if comments:
-            self.remarks.append(f"commented rows left out: {comments}")
+        if commented:
+            self.remarks.append(f"commented rows left out: {len(commented)}")
+            if commented[0].cells[0].isdecimal() and all(
+                kind_of(row.cells[0]) is Kind.WORD for row in recent
+            ):
+                raise InputError(
+                    f"Line {commented[0].line} starts like a comment; put its label in quotes, or delete it."
+                )
         if len(recent) > 2:
             self._check_last(*reversed(recent))
 

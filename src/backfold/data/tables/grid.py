@@ -83,7 +83,8 @@ def gather(rows: Iterable[tuple[int, Sequence[str]]], width: int, decimal: str |
         try:
             values = _cast(marks.settle(cells, batch_lines) if marks.mark == "comma" else cells)
         except pa.ArrowInvalid:
-            values, codes = _convert(marks.settle(pc.utf8_trim_whitespace(cells), batch_lines), words)
+            cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
+            values, codes = _convert(marks.settle(cells, batch_lines), words)
             at = np.flatnonzero(codes != _BLANK)
             places.frombytes(np.stack([at // width + len(lines), at % width, codes[at]], axis=1).tobytes())
         numbers.frombytes(values.tobytes())

@@ -57,10 +57,12 @@ def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
     body = [i for i in valued if len(rows[i].cells) == length]
     columns = zip(*(rows[i].cells for i in body[-50:]), strict=True)
     numeric = [j for j, cells in enumerate(columns) if sum(map(is_value, cells)) >= max(1, _words(cells))]
-    first = next((i for i in body if not _words([rows[i].cells[j] for j in numeric])), len(rows))
+    first = next((i for i in body if not _labels([rows[i].cells[j] for j in numeric])), len(rows))
     used = max(len(_trimmed(rows[i].cells)) for i in body)
 
-    if header != "no" and (found := _best_names(rows[:first], _Shape(numeric, used, length), header)):
+    if header != "no" and (
+        found := _best_names(rows[: min(first, body[-1])], _Shape(numeric, used, length), header)
+    ):
         at, names = found
         below = [i for i in filled if i > at][:2]
         while below and _is_units(rows[below[0]].cells, numeric, strict=ranges):
@@ -73,7 +75,7 @@ def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
     if header != "no" and start - 1 in filled:
         counted = [rows[i].cells[0].strip() for i in body[:3]] in (["0", "1", "2"], ["1", "2", "3"])
         indexed = counted and len(rows[start - 1].cells) == length - 1
-        _refuse_misfit(rows[start - 1], rows[start], strict=ranges or indexed)
+        _refuse_misfit(rows[start - 1], rows[body[0]], strict=ranges or indexed)
     if all(
         max(len(row.cells), 1) == length and not row.comment and not _filled(row.cells)
         for row in rows[:start]
@@ -88,6 +90,11 @@ def _filled(cells: Sequence[str]) -> list[str]:
 
 def _words(cells: Sequence[str]) -> int:
     return sum(kind_of(cell) is Kind.WORD for cell in cells)
+
+
+def _labels(cells: Sequence[str]) -> int:
+    """The number of cells that are no data, though they may be names: gap, or 400 nm."""
+    return sum(kind_of(cell) in (Kind.WORD, Kind.QUANTITY) for cell in cells)
 
 
 def _trimmed(cells: Sequence[str]) -> list[str]:
@@ -114,7 +121,10 @@ def _best_names(rows: Sequence[Row], shape: _Shape, header: str | None) -> tuple
     options = {
         i: names
         for i, row in enumerate(rows)
-        if (names := _fitted(row, shape)) and _reads_as_names(names, row.comment, header == "yes")
+        if _filled(row.cells)
+        and (names := _fitted(row, shape))
+        and (row.comment or _labels([names[j] for j in shape.numeric if j < len(names)]))
+        and _reads_as_names(names, row.comment, header == "yes")
     }
 
     def likelihood(i: int) -> tuple[int, ...]:
@@ -148,10 +158,10 @@ def _reads_as_names(names: list[str], comment: bool, promised: bool) -> bool:
     numbers = [number for name in names if (number := to_number(name)) is not None]
     if comment and len(set(names)) < len(names):
         return False
-    if not _words(names):
+    if not _labels(names):
         return comment and len(numbers) >= 8 and is_even(numbers)
     runs = [list(run) for is_number, run in groupby(names, key=is_value) if is_number]
-    return promised or len(numbers) <= _words(names) or (min(map(len, runs)) > 1 and _are_axes(numbers))
+    return promised or len(numbers) <= _labels(names) or (min(map(len, runs)) > 1 and _are_axes(numbers))
 
 
 def _are_axes(numbers: list[float]) -> bool:
@@ -166,9 +176,10 @@ def _are_axes(numbers: list[float]) -> bool:
 
 def _is_units(cells: list[str], numeric: list[int], strict: bool) -> bool:
     under = _filled([cells[j] for j in numeric if j < len(cells)])
-    if under and all(cell.strip() == "-" for cell in under):
-        return not any(map(is_value, cells))
-    if strict or any(map(is_value, cells)):  # a row of targets must never pass for units
+    if under and not "".join(cells).strip("-: "):
+        return True
+    # Neither a target nor a run with a label and a slip may pass for units.
+    if strict or any(map(is_value, cells)) or _words(cells) > _words(under):
         return _words(under) > 0 and all(map(is_unit, under))
     return _words(under) > 0
 

@@ -96,9 +96,9 @@ def _rest(frame: pd.DataFrame, taken: list[str], text: bool) -> list[str]:
 
 def _parameters(x: pd.DataFrame) -> pd.DataFrame:
     """Au and AU may be a slip, and Co and CO two materials: only the user knows."""
-    for name, column in x.select_dtypes("str").items():
+    for name in x.select_dtypes(exclude="number").columns:
         spellings: dict[str, str] = {}
-        for label in column.dropna().unique():
+        for label in x[name].dropna().unique():
             other = spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
             if other != label:
                 raise InputError(
@@ -110,7 +110,7 @@ def _parameters(x: pd.DataFrame) -> pd.DataFrame:
 def _outputs(y: pd.DataFrame) -> pd.DataFrame:
     if y.columns.empty:
         raise InputError("No column of numbers is left for the outputs; check -x and -y.")
-    if text := [name for name, dtype in y.dtypes.items() if dtype != float]:
+    if text := list(y.select_dtypes(exclude="number").columns):
         raise InputError(f"Outputs must be numbers, but there is text in {listing(text)}; check -y.")
     return y
 

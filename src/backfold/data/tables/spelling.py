@@ -22,6 +22,7 @@ _RANGE = re.compile(rf"(?:[<>]=?|[≤≥])\s*{_EITHER}|{_EITHER}\s*\.\.\s*{_EITH
 _QUANTITY = re.compile(
     rf"{_EITHER}(?:\s*{_UNIT}{_POWER}|(?:\s*[+-]\s*{_EITHER})?[ij]|\s*(?:±|\+/?-)\s*{_EITHER}|[-;,\])]+)"
     rf"|\({_EITHER}(?:[+-]{_EITHER}j)?\)|[\[($€£]+\s*{_EITHER}\]*|[+-]?\d{{1,3}}(?: \d{{3}})+(?:[.,]\d+)?"
+    r"|-?\d*\.\d+\s*-\s*\d*\.\d+"
 )
 _GROUPED = {
     re.compile(r"[+-]?[1-9]\d{0,2}(?:(?:,\d{3})+\.\d*|(?:,\d{3}){2,})"): ",",

@@ -22,7 +22,7 @@ from backfold.errors import InputError
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 # A line that starts with #N/A or #DIV/0! is data.
-_COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])#*|%+|!|//|```\w*|sep=.$)")
+_COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])#*|%+(?!.*[,;\t]%)|!|//|```\w*|sep=.$)")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_BYTES = 2**20
 
@@ -143,7 +143,7 @@ def _separator_of(line: str, decimal: str | None) -> str:
         is_value(w) and w[-1] != "," for w in words if "," in w
     ):
         counts.pop(",", None)  # decimal commas
-    if any(len(parts := cell.split(" ")) > 1 and _values(parts) > 1 for cell in line.split("\t")):
+    if any(_values(cell.split(" ")) > 1 and not is_value(cell) for cell in line.split("\t")):
         counts.pop("\t", None)  # tabs and spaces mixed
     best = max(counts, key=counts.__getitem__, default=" ")
     return best if counts.get(best) else " "

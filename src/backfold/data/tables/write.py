@@ -23,14 +23,14 @@ _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 
 
 def check_table_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse, before any long work, an output that cannot be written, is an input, or has an unknown suffix."""
+    """Refuse, before any long work, an output that cannot be written, is an input, or has no known suffix."""
     check_output(path, inputs)
     if path is not None:
         _writer(path)
 
 
 def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
-    """Write a table in the format of the path's suffix, or as CSV to standard output. The index is left out."""
+    """Write a table in the format of the path's suffix, or as CSV to standard output, without its index."""
     if path is None:
         sys.stdout.writelines(_text(frame, ","))
         return
