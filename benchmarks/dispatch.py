@@ -55,9 +55,7 @@ def main():
     loop, one = loop_seconds(partial(slow, 0.01), 800), simulate_seconds(partial(slow, 0.01), 800, 1)
     print(f"| 10 ms | 800 | plain loop {loop:.2f} s, 1 worker {one:.2f} s | {one / loop - 1:.1%} added |")
     one, two = (simulate_seconds(partial(compute, 1e-5), 100_000, workers) for workers in (1, 2))
-    print(
-        f"| 10 µs | 100,000 | 1 worker {one:.2f} s, 2 workers {two:.2f} s | {one / two:.2f} times as fast |"
-    )
+    print(f"| 10 µs | 100,000 | 1 worker {one:.2f} s, 2 workers {two:.2f} s | {one / two:.2f} times as fast |")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,23 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `backfold --help` and simulator workers never wait for torch.
 _HOMES = {
+    "fit": "model.fitting",
+    "load": "model.file",
+    "Model": "model.model",
+    "Designs": "model.designs",
+    "Interrupted": "model.fitting",
+    "MMN": "methods.mmn",
+    "Tandem": "methods.tandem",
+    "NA": "methods.na",
+    "GA": "methods.ga",
+    "INN": "methods.inn",
+    "CINN": "methods.cinn",
+    "MDN": "methods.mdn",
+    "CVAE": "methods.cvae",
+    "Draws": "model.draws",
+    "compare": "studies.compare",
+    "improve": "studies.improve",
+    "report": "reports.page",
     "continue_spectrum": "continuation",
     "simulate": "simulation",
 }

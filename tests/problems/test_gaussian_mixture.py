@@ -18,9 +18,7 @@ def test_draws_are_an_equal_mixture_of_round_gaussians():
     nearest = np.linalg.norm(x[:, None] - MIXTURE.centres, axis=2).argmin(axis=1)
     np.testing.assert_array_equal(MIXTURE.component(x), nearest)
     np.testing.assert_allclose(np.bincount(nearest) / len(x), 1 / 8, atol=0.01)
-    np.testing.assert_allclose(
-        np.bincount(y[:, 0].astype(int)) / len(x), [1 / 2, 1 / 4, 1 / 8, 1 / 8], atol=0.015
-    )
+    np.testing.assert_allclose(np.bincount(y[:, 0].astype(int)) / len(x), [1 / 2, 1 / 4, 1 / 8, 1 / 8], atol=0.015)
     for component, centre in enumerate(MIXTURE.centres):
         for offsets in (x[nearest == component] - centre).T:
             assert kstest(offsets / 0.2, "norm").pvalue > 1e-3

@@ -58,9 +58,7 @@ def test_the_lattice_sums_agree_with_adding_up_damped_dipoles():
         r = np.linalg.norm(offsets, axis=1)[:, None]
         along, kk = (offsets / r) ** 2, k[:, None, None]
         fields = (
-            np.exp(1j * kk * r)
-            / (4 * np.pi * r)
-            * (kk**2 * (1 - along) + (3 * along - 1) * (1 / r**2 - 1j * kk / r))
+            np.exp(1j * kk * r) / (4 * np.pi * r) * (kk**2 * (1 - along) + (3 * along - 1) * (1 / r**2 - 1j * kk / r))
         )
         np.testing.assert_allclose(sums, fields.sum(axis=1), rtol=1e-5)
 
@@ -73,8 +71,7 @@ def test_the_sphere_coefficients_and_their_resonances():
     (inner, d_inner), (outer, d_outer) = psi(index * size), psi(size)
     wave, d_wave = np.array(psi(size)) + 1j * np.array(psi(size, spherical_yn))
     expected = [
-        (m * inner * d_outer - outer * d_inner) / (m * inner * d_wave - wave * d_inner)
-        for m in (index, 1 / index)
+        (m * inner * d_outer - outer * d_inner) / (m * inner * d_wave - wave * d_inner) for m in (index, 1 / index)
     ]
     np.testing.assert_allclose(model.mie_dipoles(size[:, None], index)[..., 0], expected)
     peaks = model.mie_dipoles(model.SPHERE_RESONANCES[:, None, None], np.sqrt(model.PERMITTIVITY))

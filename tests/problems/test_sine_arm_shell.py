@@ -61,9 +61,7 @@ def efficiency(thicknesses, wavelength, titania):
     for electric in (True, False):
         amplitudes = np.array([[1.0], [0.0]])
         for below, above, phase in zip(indices, indices[1:], phases, strict=False):
-            amplitudes = np.linalg.solve(
-                fields(above, phase, electric), fields(below, phase, electric) @ amplitudes
-            )
+            amplitudes = np.linalg.solve(fields(above, phase, electric), fields(below, phase, electric) @ amplitudes)
         regular, singular = amplitudes[..., 0].T
         total += (2 * n + 1) @ (singular**2 / (regular**2 + singular**2))
     return 2 * total / (indices[-1] * phases[-1]) ** 2

@@ -39,9 +39,7 @@ def test_the_shell_agrees_with_scipys_integrator_in_cgs(mass, efficiency, atoms,
 
     def rates(time, state):
         radius, momentum, swept = state
-        wind, light = (
-            10 ** np.interp(time / MYR, cloud.AGES, table) for table in (cloud.WIND_FORCE, cloud.LUMINOSITY)
-        )
+        wind, light = (10 ** np.interp(time / MYR, cloud.AGES, table) for table in (cloud.WIND_FORCE, cloud.LUMINOSITY))
         speed = momentum / swept
         force = share * (wind + light / 2.998e10) - 6.674e-8 * swept * (stars + swept / 2) / radius**2
         return speed, force, 4 * np.pi * radius**2 * density * max(speed, 0) * (radius < edge)
@@ -60,9 +58,7 @@ def test_a_heavy_cloud_falls_back_and_lights_up_again():
     heavy, light = history(1e7, 0.02, 500, ages), history(1e5, 0.1, 100, ages)
     rebirth = np.argmax(heavy.generations == 2)
     assert heavy.velocity[rebirth - 1] < 0 < heavy.velocity[rebirth]
-    assert heavy.photon_rate[rebirth] - heavy.photon_rate[rebirth - 1] == pytest.approx(
-        0.196 * 10**52.73, rel=0.1
-    )
+    assert heavy.photon_rate[rebirth] - heavy.photon_rate[rebirth - 1] == pytest.approx(0.196 * 10**52.73, rel=0.1)
     assert (light.generations == 1).all() and (np.diff(light.radius) > 0).all()
 
 

@@ -95,9 +95,7 @@ def test_killing_the_driver_and_resuming_gives_the_local_table(
     assert (folder / "runs.csv").read_bytes() == unbroken(gated, folder)
 
 
-def test_killing_a_worker_in_a_run_gives_the_local_table(
-    cluster, gated, launch, waiting, wait_for, has_ended, folder
-):
+def test_killing_a_worker_in_a_run_gives_the_local_table(cluster, gated, launch, waiting, wait_for, has_ended, folder):
     cluster.fill_up()
     driver = launch("simulate", gated, "-n", 30, "-o", "runs.csv", "--scheduler", cluster.address)
     running = waiting(2)[0]

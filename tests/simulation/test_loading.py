@@ -125,9 +125,7 @@ def test_a_program_reads_and_writes_files_in_a_folder_of_its_own(program, folder
 
 def test_a_template_is_filled_in_and_a_seed_is_passed(program, folder):
     (folder / "deck.in").write_text("{a} {seed} {untouched}")
-    source = (
-        "a, seed, rest = open('deck.in').read().split(); assert rest == '{untouched}'; print(seed + a[1:])"
-    )
+    source = "a, seed, rest = open('deck.in').read().split(); assert rest == '{untouched}'; print(seed + a[1:])"
     problem = program(source, [], 'template = "deck.in"')
     first, second = (evaluate(problem, [[0.25]] * 2, workers=Workers(0)).y[:, 0] for _ in range(2))
     assert_array_equal(first % 1, [0.25, 0.25])

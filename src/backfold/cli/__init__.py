@@ -17,8 +17,19 @@ app = App(
 )
 
 _COMMANDS = {
+    "demo": "demo:demo",
+    "fit": "fit:fit",
+    "solve": "solve:solve",
+    "predict": "predict:predict",
+    "sample": "sample:sample",
+    "info": "info:info",
+    "report": "report:report",
+    "export": "export:export",
+    "compare": "compare:compare",
     "simulate": "simulate:simulate",
+    "improve": "improve:improve",
     "continue": "continuation:continue_",
+    "bench": "bench:bench",
 }
 for _order, (_name, _function) in enumerate(_COMMANDS.items()):
     app.command(f"backfold.cli.{_function}", name=_name, sort_key=_order)

@@ -26,9 +26,7 @@ def write_archive(
     """Write atomically. `kind` says what the file holds, such as "model"."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise InputError(
-            f"The {kind} holds numbers that are not finite, so it was not saved; train it again."
-        )
+        raise InputError(f"The {kind} holds numbers that are not finite, so it was not saved; train it again.")
     header = {"kind": kind, "format": version, "checksum": _checksum(arrays), **description}
     with atomic(path) as scratch:
         scratch.write_bytes(save(arrays, {_KEY: json.dumps(header, allow_nan=False)}))
@@ -47,9 +45,7 @@ def read_archive(path: PathLike, kind: str, newest: int) -> Iterator[tuple[dict[
             if description["kind"] != kind:
                 raise _Refusal(f"{path} holds a {description['kind']}, not a {kind}.")
             if description["format"] > newest:
-                raise _Refusal(
-                    f"{path} has the newer format {description['format']}; upgrade backfold to open it."
-                )
+                raise _Refusal(f"{path} has the newer format {description['format']}; upgrade backfold to open it.")
             arrays = file.get_tensors()
         if description["checksum"] != _checksum(arrays):
             raise ValueError("checksum")

@@ -33,6 +33,14 @@ class Parameter:
         if self.log and self.low <= 0:
             raise InputError(f"{self.name} is on a log scale, so its lower bound must be above 0.")
 
+    def __str__(self) -> str:
+        if self.choices:
+            return f"{self.name}: one of {', '.join(c if isinstance(c, str) else f'{c:g}' for c in self.choices)}"
+        if self.low == self.high:
+            return f"{self.name}: always {self.low:.12g}"
+        steps = f" in steps of {self.step:g}" if self.step else ""
+        return f"{self.name}: {self.low:.12g} to {self.top:.12g}{steps}{', on a log scale' if self.log else ''}"
+
     def from_unit(self, unit: Array) -> Array:
         """Values spread evenly over the parameter, from numbers in [0, 1)."""
         if self.choices:

@@ -39,9 +39,7 @@ class Network(nn.Module):
     the bias, so that the optimiser preconditions the two together.
     """
 
-    def __init__(
-        self, inputs: int, outputs: int, size: Size, copies: int = 1, last_gain: float = 0.3
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, size: Size, copies: int = 1, last_gain: float = 0.3) -> None:
         super().__init__()
         self.size = size
         widths = [inputs, *[size.width] * size.depth, outputs]

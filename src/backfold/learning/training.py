@@ -88,9 +88,7 @@ def train(
     best.restore()
     module.requires_grad_(False).eval()
     if best.score == math.inf:
-        raise InputError(
-            f"Training diverged ({label.lower()}); lower the learning rate or leave it at its default."
-        )
+        raise InputError(f"Training diverged ({label.lower()}); lower the learning rate or leave it at its default.")
     return best.score
 
 

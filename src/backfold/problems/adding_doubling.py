@@ -38,9 +38,7 @@ def reflect_and_transmit(
     return (below @ entering)[..., 0] @ (1 - surface), (through @ entering).sum(axis=(1, 2))
 
 
-def _layer(
-    albedo: Array, depth: Array, anisotropy: Array, cosines: Array, weights: Array
-) -> tuple[Array, Array]:
+def _layer(albedo: Array, depth: Array, anisotropy: Array, cosines: Array, weights: Array) -> tuple[Array, Array]:
     """The reflection and transmission matrices of one uniform layer."""
     count = len(cosines)
     identity = np.eye(count)
@@ -57,9 +55,7 @@ def _layer(
 
     # A slice has T + R = (1 - even) / (1 + even) and T - R = (1 - odd) / (1 + odd).
     polynomials = legendre.legvander(cosines, count - 1)
-    phase = np.einsum(
-        "k,ik,jk,i,j->kij", 2 * np.arange(count) + 1, polynomials, polynomials, weights, 1 / cosines
-    )
+    phase = np.einsum("k,ik,jk,i,j->kij", 2 * np.arange(count) + 1, polynomials, polynomials, weights, 1 / cosines)
     even, odd = (
         half_slice * (identity / cosines - np.tensordot(moments[:, parity::2], phase[parity::2], 1))
         for parity in (0, 1)

@@ -68,9 +68,7 @@ def evolve(mass: Array, efficiency: Array, atoms: Array, age: Array, pace: float
         power = stars.output(WIND_FORCE - WIND_FORCE[0] + WIND_POWER_AT_BIRTH, time)
         lifetime = _bubble_lifetime(power, atoms[clouds], gas)
         hot = end - time < lifetime
-        radius, velocity, thrust = bubble(
-            power, atoms[clouds], np.minimum(np.maximum(end - time, YOUNGEST), lifetime)
-        )
+        radius, velocity, thrust = bubble(power, atoms[clouds], np.minimum(np.maximum(end - time, YOUNGEST), lifetime))
         time, radius, velocity = _coast(
             stars, gas, density, np.minimum(time + lifetime, end), end, radius, velocity, pace
         )
@@ -121,10 +119,7 @@ def _coast(
         time, radius, momentum = state
         # A falling shell keeps the mass that it has swept up.
         mass = np.clip(4 / 3 * np.pi * density[clouds] * radius**3, swept[clouds], gas[clouds])
-        force = (
-            DYNE * stars[clouds].output(PUSH, time)
-            - GRAVITY * mass * (star_mass[clouds] + mass / 2) / radius**2
-        )
+        force = DYNE * stars[clouds].output(PUSH, time) - GRAVITY * mass * (star_mass[clouds] + mass / 2) / radius**2
         return np.stack([np.ones_like(time), momentum / mass, force]), mass
 
     states = np.stack([time, radius, swept * velocity])

@@ -21,9 +21,7 @@ class GaussianMixture(Problem):
     parameters = (Parameter("x1"), Parameter("x2"))
     y_names = ("label",)
 
-    centres = np.array(
-        [(-FAR, 1), (-1, FAR), (1, FAR), (FAR, 1), (FAR, -1), (1, -FAR), (-1, -FAR), (-FAR, -1)]
-    )
+    centres = np.array([(-FAR, 1), (-1, FAR), (1, FAR), (FAR, 1), (FAR, -1), (1, -FAR), (-1, -FAR), (-FAR, -1)])
     labels = np.array([0, 0, 0, 0, 1, 1, 2, 3])
     width = 0.2
 

@@ -30,9 +30,7 @@ class NeuralMetamaterial(Metamaterial):
         folder = Path(folder).expanduser()
         if not folder.is_dir():
             raise InputError(f"There is no folder {folder}; name the one that holds the networks, unzipped.")
-        self.files = tuple(
-            sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in (".npz", ".pt", ".pth"))
-        )
+        self.files = tuple(sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in (".npz", ".pt", ".pth")))
         if not self.files:
             raise InputError(f"{folder} holds no .pt, .pth or .npz file; name the folder with the networks.")
         if len({_is_archive(path) for path in self.files}) > 1:
@@ -78,17 +76,11 @@ def _load(path: Path) -> _Network:
         network = _fold(arrays, last_is_plain=not _is_archive(path))
         probe = network(np.zeros((1, len(CENTRE)), np.float32))
     except KeyError as error:
-        raise InputError(
-            f"{path} is not a Meta-Material network: it lacks {error}. Move it elsewhere."
-        ) from error
+        raise InputError(f"{path} is not a Meta-Material network: it lacks {error}. Move it elsewhere.") from error
     except (ValueError, IndexError) as error:
-        raise InputError(
-            f"{path} is not a Meta-Material network: its layers do not fit. Move it elsewhere."
-        ) from error
+        raise InputError(f"{path} is not a Meta-Material network: its layers do not fit. Move it elsewhere.") from error
     if probe.shape[1] != len(FREQUENCIES) or not np.isfinite(probe).all():
-        raise InputError(
-            f"{path} does not give a spectrum of {len(FREQUENCIES)} finite numbers. Move it elsewhere."
-        )
+        raise InputError(f"{path} does not give a spectrum of {len(FREQUENCIES)} finite numbers. Move it elsewhere.")
     return network
 
 

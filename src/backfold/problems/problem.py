@@ -41,9 +41,7 @@ class Problem(ABC):
         try:
             values = np.asarray(x, dtype=object if has_choices else float)
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"{self.name} takes rows of {count} numbers, but x is not that: {error}"
-            ) from error
+            raise InputError(f"{self.name} takes rows of {count} numbers, but x is not that: {error}") from error
         if values.shape[-1:] != (count,):
             raise InputError(f"{self.name} takes {count} parameters a row, but x has shape {values.shape}.")
         rows = values.reshape(-1, count)

@@ -88,9 +88,7 @@ class Tissue(Problem):
         blood, a_mie, anisotropy, thickness = x[:, 1:].T.reshape(4, 3, len(x), 1)
 
         # (layers, rows, wavelengths), in 1/cm
-        absorption = (
-            blood * math.log(10) * HAEMOGLOBIN * (saturation * oxygenated + (1 - saturation) * deoxygenated)
-        )
+        absorption = blood * math.log(10) * HAEMOGLOBIN * (saturation * oxygenated + (1 - saturation) * deoxygenated)
         scattering = a_mie * (np.asarray(wavelengths) / 500) ** -MIE_POWER / (1 - anisotropy)
         total = np.maximum(absorption + scattering, 1e-12)
         optics = np.stack(np.broadcast_arrays(scattering / total, total * thickness / 1e4, anisotropy))
@@ -113,7 +111,5 @@ def extinction(wavelengths: Array) -> Array:
     logarithms = []
     for constant, terms in (OXYGENATED, DEOXYGENATED):
         centres, widths, heights = np.transpose(terms)
-        logarithms.append(
-            constant + np.exp(-(((wavelengths[:, None] - centres) / widths) ** 2) / 2) @ heights
-        )
+        logarithms.append(constant + np.exp(-(((wavelengths[:, None] - centres) / widths) ** 2) / 2) @ heights)
     return np.exp(logarithms)

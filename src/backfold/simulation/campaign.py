@@ -106,9 +106,7 @@ def _table(problem: Problem, runs: Runs) -> "pd.DataFrame":
         y_names = tuple(f"output_{name}" if name in clashes else name for name in y_names)
     table = pd.DataFrame(runs.y, columns=list(y_names))
     if not isinstance(problem, JointDraws):
-        table = pd.concat(
-            [pd.DataFrame(runs.x, columns=list(problem.x_names)).infer_objects(), table], axis=1
-        )
+        table = pd.concat([pd.DataFrame(runs.x, columns=list(problem.x_names)).infer_objects(), table], axis=1)
     table.attrs["failures"] = _Reasons((int(row), runs.reasons[row]) for row in np.flatnonzero(runs.failed))
     return table
 

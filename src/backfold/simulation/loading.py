@@ -55,9 +55,7 @@ def load_problem(
         )
     script = _script(text, Path())
     beside = script.path.with_suffix(".toml")
-    return _function(
-        script, _described(beside if parameters is None and beside.exists() else parameters) | given
-    )
+    return _function(script, _described(beside if parameters is None and beside.exists() else parameters) | given)
 
 
 def _described(parameters: Parameters | PathLike | None) -> dict[str, Any]:
@@ -76,14 +74,10 @@ def _from_file(path: Path, description: dict[str, Any]) -> Problem:
     if "function" in keys and keys <= {"function", "batch"}:
         return _function(_script(str(description["function"]), path.parent), description)
     if "command" not in keys or not keys <= {"command", "template"}:
-        raise InputError(
-            f"{path} needs either function (and perhaps batch) or command (and perhaps template)."
-        )
+        raise InputError(f"{path} needs either function (and perhaps batch) or command (and perhaps template).")
     command = description["command"]
     if not command or not isinstance(command, list) or not all(isinstance(word, str) for word in command):
-        raise InputError(
-            f'In {path}, command must be a list of quoted words, like ["./solver", "{{input}}"].'
-        )
+        raise InputError(f'In {path}, command must be a list of quoted words, like ["./solver", "{{input}}"].')
     if "outputs" not in description:
         raise InputError(f"{path} needs outputs: the names or the count of the numbers the program gives.")
     template = path.parent / str(description["template"]) if "template" in description else None

@@ -46,14 +46,11 @@ class ProgramProblem(Problem):
         self._template = None if template is None else template.read_bytes().decode(errors="surrogateescape")
         # A run starts elsewhere, so files named beside the description get their whole path.
         self._command = [
-            "{here}/" + word if _is_file(folder / word) and not Path(word).is_absolute() else word
-            for word in command
+            "{here}/" + word if _is_file(folder / word) and not Path(word).is_absolute() else word for word in command
         ]
         self._check()
         files = [Path(word.replace("{here}", str(self._folder))) for word in self._command]
-        contents = [
-            file_digest(file) for file in files if file.is_relative_to(self._folder) and _is_file(file)
-        ]
+        contents = [file_digest(file) for file in files if file.is_relative_to(self._folder) and _is_file(file)]
         self.code = [*self._command, self._template, *contents]
 
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
@@ -76,9 +73,7 @@ class ProgramProblem(Problem):
             )
             if done.returncode != 0:
                 last_words = (done.stderr.strip() or done.stdout.strip()).splitlines()[-1:]
-                raise InputError(
-                    ": ".join([f"the program ended with {ending(done.returncode)}", *last_words])
-                )
+                raise InputError(": ".join([f"the program ended with {ending(done.returncode)}", *last_words]))
             if "output" not in self._fields:
                 return last_numbers(done.stdout)
             if not taken.exists():
@@ -103,9 +98,7 @@ def last_numbers(text: str) -> list[float]:
     block: list[list[float]] = []
     for line in reversed(text.splitlines()):
         try:
-            block.append(
-                [float(word) for word in re.findall(r"[^\s,;\[\]()]+", _FORTRAN_EXPONENT.sub("e", line))]
-            )
+            block.append([float(word) for word in re.findall(r"[^\s,;\[\]()]+", _FORTRAN_EXPONENT.sub("e", line))])
         except ValueError:
             if any(block):
                 break

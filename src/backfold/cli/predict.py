@@ -1,0 +1,37 @@
+"""backfold predict"""
+
+from pathlib import Path
+
+from backfold.cli.options import Output, Reading, Repeated, rows_to_answer
+from backfold.data.tables.layout import AUTOMATIC
+
+
+def predict(
+    model: Path,
+    designs: Path | None = None,
+    /,
+    *,
+    output: Output = None,
+    at: Repeated = (),
+    layout: Reading = AUTOMATIC,
+) -> None:
+    """Predict the outputs of designs with the forward model.
+
+    Parameters
+    ----------
+    model
+        A file from `fit`.
+    designs
+        A table with the parameters of one design per row, such as `solve` writes.
+    at
+        NAME=VALUE of a parameter, in place of a file.
+    """
+    from backfold.data.tables.write import check_table_output, write_table
+
+    check_table_output(output, [model, designs])
+    rows = rows_to_answer(designs, at, "--at", layout)
+
+    from backfold.model.file import load
+
+    fitted = load(model)
+    write_table(fitted.y_space.to_frame(fitted.predict(rows)), output)

@@ -1,0 +1,171 @@
+"""From the user's x and y to clean, scaled training and held-out rows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.arrays import Array
+from backfold.data.columns import select_columns
+from backfold.data.inputs import Table, as_table, by_column
+from backfold.data.output_scaling import output_space
+from backfold.data.parameter import Parameter
+from backfold.data.parameter_survey import parameter_space, survey_parameters
+from backfold.data.screening import wild_cells
+from backfold.data.space import Space, as_choice
+from backfold.errors import InputError, listing
+from backfold.notes import note
+
+FEWEST_RUNS = 20
+MOST_PARAMETERS = 200
+MOST_OUTPUTS = 10_000
+MOST_CHOICES = 50
+MOST_HELD_OUT = 4_000
+BLOCK_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user says about columns, beyond what the runs show. See `backfold.fit`."""
+
+    bounds: Any = None
+    steps: Any = None
+    log: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    noise: Any = None
+    relative_noise: Any = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Coordinates as float32, NaN where an output is missing. The first `held_out` rows are not trained on."""
+
+    x: Array
+    y: Array
+    held_out: int
+    x_space: Space
+    y_space: Space
+
+
+def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
+    """Check, clean, split and scale. Scaling is learned from the training rows alone."""
+    x_table, y_table = as_table(x, "x"), as_table(y, "y")
+    x_names, y_names = _names(x_table, "x", MOST_PARAMETERS), _names(y_table, "y", MOST_OUTPUTS)
+    if len(x_table.values) != len(y_table.values):
+        raise InputError(f"x has {len(x_table.values)} rows and y {len(y_table.values)}; give one row per run in both.")
+    if shared := set(x_names) & set(y_names):
+        raise InputError(f"{listing(sorted(shared))} cannot be in both x and y; remove or rename one.")
+    categorical = _selected(declared.categorical, [*x_names, *y_names])
+    x_columns, x_values = _numbers(x_table, x_names, categorical)
+    y_columns, y_values = _numbers(y_table, y_names, categorical)
+
+    rows = _usable_rows(x_values, y_values, y_names)
+    bounds, steps = by_column(declared.bounds, x_names, "bounds"), by_column(declared.steps, x_names, "steps")
+    x_columns = survey_parameters(x_columns, x_values[rows], bounds, steps, _selected(declared.log, x_names))
+    rows, held_out = _split(rows, x_values[rows], seed)
+    training = rows[held_out:]
+    x_space = parameter_space(x_columns, x_values[training])
+    y_space = output_space(y_columns, y_values, training)
+    dataset = Dataset(_encoded(x_space, x_values, rows), _encoded(y_space, y_values, rows), held_out, x_space, y_space)
+    _name_constants(dataset.x, x_space, "parameter")
+    _name_constants(dataset.y, y_space, "output")
+    return dataset
+
+
+def _names(table: Table, letter: str, most: int) -> tuple[str, ...]:
+    count = table.values.shape[1]
+    if count > most:
+        raise InputError(f"{letter} has {count} columns and the limit is {most}; is each run a row?")
+    return table.names or tuple(f"{letter}{index + 1}" for index in range(count))
+
+
+def _selected(specs: Sequence[str], names: Sequence[str]) -> set[str]:
+    return {name for spec in ([specs] if isinstance(specs, str) else specs) for name in select_columns(names, spec)}
+
+
+def _numbers(table: Table, names: Sequence[str], categorical: Collection[str]) -> tuple[tuple[Parameter, ...], Array]:
+    """The columns, and a copy of their values with categories as codes and unusable cells as NaN."""
+    values = np.empty(table.values.shape, order="F")
+    columns = []
+    for index, (name, cells) in enumerate(zip(names, table.values.T, strict=True)):
+        column, values[:, index] = _column(name, cells, name in categorical)
+        columns.append(column)
+    values[np.isinf(values)] = np.nan
+    if wild := wild_cells(values):
+        column_index, rows = wild[0]
+        note(
+            f"Set aside {sum(len(rows) for _, rows in wild)} wild values in {listing(names[i] for i, _ in wild)}, "
+            f"such as {values[rows[0], column_index]:g} in run {rows[0] + 1}."
+        )
+    for index, rows in wild:
+        values[rows, index] = np.nan
+    if empty := [name for name, blank in zip(names, np.isnan(values).all(axis=0), strict=True) if blank]:
+        raise InputError(f"There is no number in {listing(empty)}; leave out or fill in what is empty.")
+    return tuple(columns), values
+
+
+def _column(name: str, cells: Array, is_category: bool) -> tuple[Parameter, Array]:
+    if cells.dtype != object and not is_category:
+        return Parameter(name), cells
+    codes, distinct = pd.factorize(cells)
+    labels = [as_choice(cell) for cell in distinct]
+    words = [label for label in labels if isinstance(label, str)]
+    if not words and not is_category:
+        return Parameter(name), cells.astype(float)
+    if not is_category and len(words) < len(labels):
+        raise InputError(f"{name} mixes numbers with text such as {words[0]!r}; blank that, or declare it categorical.")
+    choices = tuple(sorted(set(labels), key=lambda label: (isinstance(label, str), label)))
+    if len(choices) > MOST_CHOICES:
+        raise InputError(f"{name} has {len(choices)} different labels and the limit is {MOST_CHOICES}; leave it out.")
+    return Parameter(name, choices=choices), np.array([*map(choices.index, labels), np.nan])[codes]
+
+
+def _usable_rows(x: Array, y: Array, y_names: Sequence[str]) -> Array:
+    blank = np.isnan(y)
+    rows = np.flatnonzero(~np.isnan(x).any(axis=1) & ~blank.all(axis=1))
+    if len(rows) < FEWEST_RUNS:
+        raise InputError(f"Fitting needs at least {FEWEST_RUNS} complete runs, and there are {len(rows)}; add more.")
+    if len(rows) < len(x):
+        note(f"Left out {len(x) - len(rows)} of {len(x)} runs, which lack a parameter or every output.")
+    filled = len(rows) - blank[rows].sum(axis=0)
+    if filled.min() < FEWEST_RUNS / 2:
+        raise InputError(f"{y_names[filled.argmin()]} has only {filled.min()} values; add runs or leave it out.")
+    if missing := len(rows) * len(y_names) - filled.sum():
+        note(f"{missing} output cells are blank; the rest of their runs is used.")
+    return rows
+
+
+def _split(rows: Array, x: Array, seed: int) -> tuple[Array, int]:
+    """The rows shuffled, and how many of the first are held out. Repeats of one x stay on one side."""
+    distinct, groups = np.unique(x, axis=0, return_inverse=True)
+    rng = np.random.default_rng(seed)
+    if len(distinct) < FEWEST_RUNS:
+        groups = np.arange(len(rows))
+    places = rng.permutation(groups.max() + 1)[groups]
+    order = places.argsort(kind="stable")
+    wanted = min(max(len(rows) // 10, min(len(rows) // 5, 100)), MOST_HELD_OUT)
+    held_out = int(np.searchsorted(places[order], places[order[wanted]])) or wanted
+    return rows[order], held_out
+
+
+def _encoded(space: Space, values: Array, rows: Array) -> Array:
+    """The rows' coordinates, a block at a time to keep memory near the size of the data."""
+    blocks = np.array_split(np.arange(len(rows)), 1 + len(rows) * space.width // BLOCK_CELLS)
+    # A category's code becomes one coordinate per choice.
+    choice = np.concatenate([np.arange(span.stop - span.start) for span in space.spans])
+    coordinates = np.empty((len(rows), space.width), np.float32)
+    for block in blocks:
+        numbers = space.per_coordinate(values[rows[block]])
+        coordinates[block] = space.scaled(np.where(space.categorical & ~np.isnan(numbers), numbers == choice, numbers))
+    return coordinates
+
+
+def _name_constants(coordinates: Array, space: Space, kind: str) -> None:
+    varies = np.nanmax(coordinates, axis=0) > np.nanmin(coordinates, axis=0)
+    constant = [name for name, span in zip(space.names, space.spans, strict=True) if not varies[span].any()]
+    if len(constant) == len(space.names):
+        raise InputError(f"Every {kind} is the same in all runs, so there is nothing to learn.")
+    if constant:
+        note(f"Constant in every run: {listing(constant)}.")

@@ -1,0 +1,103 @@
+"""Fitting the forward model: short trials decide its kind, its size and its training time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from backfold.learning.forward import PATCH, ForwardModel, PatchNetwork
+from backfold.learning.networks import Network, Size
+from backfold.learning.rows import Rows
+from backfold.learning.runtime import hurried
+from backfold.learning.sampler import Sampler
+from backfold.learning.training import Schedule, train
+
+RATE = 1e-2
+EASY = 0.012  # a trial's typical error, as a share of y's spread, below which a small network will do
+SPECTRUM_WIDTH = 4 * PATCH
+MOST_RESIDUALS = 16_000
+Net = TypeVar("Net", Network, PatchNetwork)
+
+
+@dataclass(frozen=True)
+class _Fitted(Generic[Net]):
+    network: Net
+    error: float
+
+
+def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float) -> ForwardModel:
+    """The best forward model that the held-out rows support within the effort."""
+    (count, x_width), y_width = training.x.shape, training.y.shape[1]
+    is_spectrum = y_width >= SPECTRUM_WIDTH
+    length = effort * training.plenty
+    small = Size(128 if is_spectrum else 64, 3)
+
+    def fit(size: Size, steps: float, batch: int = 256) -> _Fitted[Network]:
+        return _fit_whole(Network(x_width, y_width, size), training, held_out, steps, batch)
+
+    trials = [fit(replace(small, periodic=periodic), 1000 * min(length, 1)) for periodic in (False, True)]
+    trial = min(trials, key=lambda fitted: fitted.error)
+    size = trial.network.size
+    overfits = _error(trial.network, training[:1000]) < 0.7 * trial.error
+    if trial.error < EASY or overfits:
+        whole = fit(size, 7000 * length)
+    elif is_spectrum:
+        whole = fit(replace(size, depth=4), 5000 * length)
+    else:
+        whole = fit(replace(size, width=96, depth=4), 12_000 * length, batch=512)
+    whole = min(trial, whole, key=lambda fitted: fitted.error)
+
+    detail = None
+    if is_spectrum and whole.error > EASY / 4 and not hurried():
+        patches = count * y_width / PATCH
+        steps = 30_000 * effort * min(1, math.sqrt(patches / 1e6))
+        fitted = _fit_detail(Size(128 if effort > 2 else 96, 5, periodic=True), training, held_out, steps)
+        detail = fitted.network if fitted.error < 0.9 * whole.error else None
+
+    anchors = sampler.draw(round(4096 * min(max(effort, 0.1), 1)))
+    model = ForwardModel(x_width, y_width, len(anchors), whole.network.size, None)
+    model.whole, model.detail, model.anchors = whole.network, detail, anchors
+    model.varies = (training.y.gt(0) | training.y.lt(0)).any(0).float()
+    residuals = (Rows(rows.x, model(rows.x) - rows.y) for rows in (training[:MOST_RESIDUALS], held_out))
+    model.uncertainty.fit(*residuals, sampler, effort)
+    return model
+
+
+def _fit_whole(network: Network, training: Rows, held_out: Rows, steps: float, batch: int) -> _Fitted[Network]:
+    def loss(_: float) -> Tensor:
+        rows = training.batch(batch)
+        return _smooth_l1(network(rows.x)[0], rows.y)
+
+    return _trained(network, loss, held_out, steps)
+
+
+def _fit_detail(size: Size, training: Rows, held_out: Rows, steps: float) -> _Fitted[PatchNetwork]:
+    y_width = training.y.shape[1]
+    network = PatchNetwork(training.x.shape[1], y_width, size)
+
+    def loss(_: float) -> Tensor:
+        rows, patches = torch.randint(len(training), (1024,)), torch.randint(network.patches, (1024,))
+        columns = (patches[:, None] * PATCH + torch.arange(PATCH)).clamp(max=y_width - 1)
+        return _smooth_l1(network.patch(training.x[rows], patches), training.y[rows[:, None], columns])
+
+    return _trained(network, loss, held_out, steps)
+
+
+def _trained(network: Net, loss: Callable[[float], Tensor], held_out: Rows, steps: float) -> _Fitted[Net]:
+    schedule = Schedule(max(round(steps), 60), RATE, patience=8)
+    label = "Learning the forward model"
+    return _Fitted(network, train(network, loss, schedule, label, lambda: _error(network, held_out[:1000])))
+
+
+def _error(network: Network | PatchNetwork, rows: Rows) -> Tensor:
+    """The mean absolute error, which a few hard runs do not decide."""
+    return (torch.cat([network(x)[0] for x in rows.x.split(128)]) - rows.y).abs().nanmean()
+
+
+def _smooth_l1(predicted: Tensor, y: Tensor) -> Tensor:
+    """Squared error up to 2% of y's spread and linear beyond, so that what cannot be learned does not blur the rest."""
+    return smooth_l1_loss(predicted, torch.where(y.isnan(), predicted.detach(), y), beta=0.02)

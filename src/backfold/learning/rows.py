@@ -1,0 +1,29 @@
+"""Runs as tensors."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Coordinates x (rows, x width) and y (rows, y width), in random order. A missing output is NaN."""
+
+    x: Tensor
+    y: Tensor
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, index: slice | Tensor) -> "Rows":
+        return Rows(self.x[index], self.y[index])
+
+    @property
+    def plenty(self) -> float:
+        """The share of full training that these rows repay: few are soon learned by heart."""
+        return min(1, max(0.15, (len(self) / 8000) ** 0.5))
+
+    def batch(self, size: int) -> "Rows":
+        """Random rows, or all of them where there are no more than `size`."""
+        return self if len(self) <= size else self[torch.randint(len(self), (size,))]

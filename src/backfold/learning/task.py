@@ -1,0 +1,56 @@
+"""What a method learns from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from backfold.data.arrays import Array
+from backfold.data.space import Space
+from backfold.learning.forward import ForwardModel
+from backfold.learning.rows import Rows
+from backfold.learning.sampler import Sampler
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Measurement noise that the runs lack: standard deviations per coordinate of y, in the user's units."""
+
+    absolute: Array
+    relative: Array
+
+    def __bool__(self) -> bool:
+        return bool(self.absolute.any() or self.relative.any())
+
+
+@dataclass(frozen=True)
+class Task:
+    """Scaled runs, the frozen forward model fitted to them, and how hard to try (1 is normal)."""
+
+    training: Rows
+    held_out: Rows
+    x_space: Space
+    y_space: Space
+    sampler: Sampler
+    forward: ForwardModel
+    noise: Noise
+    effort: float
+
+    def measure(self, y: Tensor) -> Tensor:
+        """y with a fresh draw of the stated measurement noise."""
+        if not self.noise:
+            return y
+        values = self.y_space.unscaled(y.cpu().numpy())
+        spread = np.hypot(self.noise.absolute, self.noise.relative * values)
+        values += spread * torch.randn(y.shape, device="cpu").numpy()
+        return torch.as_tensor(self.y_space.scaled(values), dtype=y.dtype, device=y.device)
+
+    def completed(self, rows: Rows) -> Rows:
+        """The rows with each blank output drawn from the forward model."""
+        y = rows.y
+        if len(gaps := y.isnan().any(1).nonzero()[:, 0]):
+            spread = self.forward.uncertainty(rows.x[gaps]).variance.sqrt()
+            guess = self.forward(rows.x[gaps]) + spread * torch.randn_like(spread)
+            y = y.index_copy(0, gaps, torch.where(y[gaps].isnan(), guess, y[gaps]))
+        return Rows(rows.x, y)

@@ -1,0 +1,17 @@
+"""One file per method: its settings, how it trains and how it proposes."""
+
+from backfold.errors import choose
+from backfold.methods.ga import GA
+from backfold.methods.method import Method
+from backfold.methods.mmn import MMN
+from backfold.methods.na import NA
+from backfold.methods.tandem import Tandem
+
+METHODS: dict[str, type[Method]] = {method.name: method for method in (MMN, Tandem, NA, GA)}
+
+
+def as_method(method: str | Method) -> Method:
+    """Settings as they are, or the default settings of a name."""
+    if isinstance(method, Method):
+        return method
+    return choose(METHODS, method.lower() if isinstance(method, str) else method, "method")()

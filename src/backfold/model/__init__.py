@@ -1,0 +1,1 @@
+"""Fitting, the fitted model, its results and its file."""

@@ -1,0 +1,157 @@
+"""From runs to a fitted model."""
+
+import copy
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from backfold.data.dataset import Declared, prepare_dataset
+from backfold.data.inputs import numbers_by_column
+from backfold.data.space import Space
+from backfold.errors import require_count
+from backfold.learning.forward_fit import fit_forward
+from backfold.learning.rows import Rows
+from backfold.learning.runtime import finishing_on_interrupt, pick_device, seeded
+from backfold.learning.sampler import Sampler
+from backfold.learning.task import Noise, Task
+from backfold.learning.training import effort_factor
+from backfold.methods import Method, as_method
+from backfold.model.model import Model
+from backfold.model.quality import measure_quality
+from backfold.notes import note
+from backfold.search.calibration import calibrate
+
+CHECKED_ROWS = 200
+KEPT_CELLS = 60_000
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped `fit` early. `model` is usable, though less accurate than a finished one."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__("fit was interrupted; the model so far is this exception's `model`")
+        self.model = model
+
+
+def fit(
+    x: Any,
+    y: Any,
+    method: str | Method = "mmn",
+    *,
+    bounds: Any = None,
+    steps: Any = None,
+    log: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    noise: Any = None,
+    relative_noise: Any = None,
+    effort: str | float = "normal",
+    seed: int = 0,
+    device: str | None = None,
+) -> Model:
+    """Learn the inverse of y = f(x) from runs.
+
+    Parameters
+    ----------
+    x, y
+        One row per run, as arrays or DataFrames. A blank output is NaN.
+    method
+        A name, or settings such as `MMN(manifolds=12)`.
+    bounds
+        {parameter: (low, high)}. The default is the runs' range.
+    steps
+        {parameter: spacing} of the values that can be made: 1 for whole numbers, 0 for any value.
+    log, categorical
+        Names of parameters on a logarithmic scale, and of columns whose numbers are labels.
+    noise, relative_noise
+        Standard deviations of measurement noise that the runs lack, for posteriors: one for all, or {output: value}.
+    effort
+        "quick", "normal", "thorough", or a multiple of the normal training time.
+    seed
+        The same seed gives the same model.
+    device
+        "cpu" or "cuda"; a GPU is used where there is one.
+
+    >>> model = fit(runs[["height", "gap"]], runs[["cie_x", "cie_y"]])
+    """
+    settings, started = as_method(method), time.perf_counter()
+    declared = Declared(bounds, steps, log, categorical, noise, relative_noise)
+    with finishing_on_interrupt() as interrupted:
+        model = prepare(x, y, declared, effort, seed, device).fit(settings)
+    note(f"Fitted {settings.name} in {time.perf_counter() - started:.0f} s. {model.quality}")
+    if interrupted.is_set():
+        raise Interrupted(model)
+    return model
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    """Scaled runs and their forward model, on which any number of methods can be fitted."""
+
+    task: Task
+    seed: int
+    device: torch.device
+
+    def fit(self, method: Method) -> Model:
+        """Train one method, and measure it on the held-out rows."""
+        task = self.task
+        with seeded(self.seed, self.device):
+            method = method.sized(task)
+            inverse = method.build(task.x_space, task.y_space)
+            inverse.learn(task)
+            held_out = task.completed(task.held_out)
+        # Answering takes milliseconds on a CPU, and a model there opens and travels anywhere.
+        inverse, forward = inverse.requires_grad_(False).eval().cpu(), copy.deepcopy(task.forward).cpu()
+        held_out = Rows(held_out.x.cpu(), held_out.y.cpu())
+        calibration = calibrate(inverse.propose, forward, task.x_space, held_out[:CHECKED_ROWS])
+        quality = measure_quality(task)
+        kept = task.held_out[: min(1000, max(KEPT_CELLS // task.y_space.width, 20))]
+        kept = Rows(kept.x.cpu().clone(), kept.y.cpu().clone())
+        return Model(
+            method,
+            task.x_space,
+            task.y_space,
+            forward,
+            inverse,
+            calibration,
+            quality,
+            task.noise,
+            kept,
+            task.effort,
+            self.seed,
+        )
+
+
+def prepare(
+    x: Any,
+    y: Any,
+    declared: Declared,
+    effort: str | float = "normal",
+    seed: int = 0,
+    device: str | None = None,
+) -> Groundwork:
+    """Everything in `fit` that does not depend on the method."""
+    require_count("seed", seed, least=0)
+    factor, place = effort_factor(effort), pick_device(device)
+    data = prepare_dataset(x, y, declared, seed)
+    noise = Noise(
+        _spread(declared.noise, data.y_space, "noise"),
+        _spread(declared.relative_noise, data.y_space, "relative noise"),
+    )
+    with seeded(seed, place):
+        rows = Rows(torch.from_numpy(data.x).to(place), torch.from_numpy(data.y).to(place))
+        training, held_out = rows[data.held_out :], rows[: data.held_out]
+        sampler = Sampler(training.x, data.x_space)
+        forward = fit_forward(training, held_out, sampler, factor)
+    return Groundwork(
+        Task(training, held_out, data.x_space, data.y_space, sampler, forward, noise, factor),
+        int(seed),
+        place,
+    )
+
+
+def _spread(given: Any, outputs: Space, what: str) -> np.ndarray:
+    return outputs.per_coordinate(numbers_by_column(given, outputs.names, what, default=0)) * ~outputs.categorical

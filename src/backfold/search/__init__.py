@@ -1,0 +1,1 @@
+"""What every method shares: goals, constraints, ranking, refinement and the verdict."""

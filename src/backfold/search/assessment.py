@@ -1,0 +1,59 @@
+"""What to expect when a design is really simulated.
+
+A residual r = prediction - target is part true miss and part the forward model's own error, of known variance v.
+With the miss's variance m estimated from all outputs, the share m / (m + v) of each residual is put down to the
+design. So a resonance that the model cannot draw does not count against a design that matches everywhere else.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from backfold.learning.uncertainty import Doubt
+from backfold.search.goal import Goal
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Expected squared errors of designs (..., targets), in coordinates.
+
+    `miss` (per output) is the design's shortfall, `blur` (per output) is the forward model's error as far as it
+    carries over to the design, and `stray` is for lying outside the runs.
+    """
+
+    goal: Goal
+    miss: Tensor
+    blur: Tensor
+    stray: Tensor
+
+    @property
+    def shortfall(self) -> Tensor:
+        """What speaks against the target being met."""
+        return self.goal.mean(self.miss) + self.stray
+
+    @property
+    def score(self) -> Tensor:
+        """The whole expected error, free of units."""
+        return self.goal.mean(self.miss + self.blur) + self.stray
+
+
+def assess(y: Tensor, doubt: Doubt, goal: Goal, carry_over: float) -> Assessment:
+    """Judge predictions y (..., targets, y width). `carry_over` is measured in `calibration`."""
+    squares = (y - goal.nearest(y)).square()
+    # Model errors average out over outputs, so fewer outputs let more through.
+    given = 1 if goal.is_exact else (goal.weights > 0).float().mean(-1, keepdim=True)
+    blur = doubt.variance * torch.as_tensor(carry_over / given).clamp(max=1)
+    miss = miss_variance(squares, doubt.variance, goal).maximum(goal.mean(blur)[..., None])
+    return Assessment(goal, squares * (miss / (miss + doubt.variance)).square(), blur, doubt.stray)
+
+
+def miss_variance(squares: Tensor, variance: Tensor, goal: Goal) -> Tensor:
+    """The maximum-likelihood m, (..., targets, 1), by fixed-point steps down from the plain mean."""
+    floor = 1e-3 * variance.amin(-1, keepdim=True)
+    miss = goal.mean(squares)[..., None] + floor
+    surplus = squares - variance
+    for _ in range(2):
+        trust = (miss / (miss + variance)).square() * goal.weights
+        miss = ((trust * surplus).sum(-1, keepdim=True) / (trust.sum(-1, keepdim=True) + 1e-30)).maximum(floor)
+    return miss

@@ -1,0 +1,141 @@
+"""The designs that a query allows, and how to get into them from anywhere."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from backfold.data.arrays import Array
+from backfold.data.space import Space
+from backfold.errors import InputError
+from backfold.search.constraints import Constraint
+
+ROUNDING = 1e-11
+MARGIN = 1e-5  # how far inside an inequality to land, so that float32 cannot push a design back out
+NEWTON_STEPS = 30
+GRID_MOVES = 12
+
+
+class Region:
+    """Bounds, grids, choices and constraints, over coordinates (..., x width).
+
+    Constraints are measured in float64, as about the distance in coordinates by which they are broken.
+    """
+
+    def __init__(self, space: Space, banned: Array, constraints: Sequence[Constraint], anchors: Tensor) -> None:
+        self.space, self.banned, self.constraints = space, banned, constraints
+        self.lower, self.upper = torch.from_numpy(space.box).float()
+        self.free = (space.box[1] > space.box[0]) & ~space.categorical
+        self.discrete = bool(space.stepped.any() or space.categorical.any())
+        self._anchors = anchors
+        if constraints:
+            self._equal = np.array([constraint.equal for constraint in constraints])
+            self._allowance = np.array([-ROUNDING if constraint.strict else ROUNDING for constraint in constraints])
+            self._steepness = np.ones(len(constraints))
+            slopes = np.ma.masked_invalid(np.linalg.norm(self.linearise(anchors[:256].double().numpy())[1], axis=-1))
+            self._steepness = np.ma.masked_equal(slopes, 0).mean(axis=0).filled(1)
+
+    @cached_property
+    def anchors(self) -> Tensor:
+        """Allowed designs, spread like the runs."""
+        x, allowed = self._repair(self._anchors.double().numpy())
+        if not allowed.any():
+            raise self._impossible()
+        return torch.from_numpy(x[allowed]).float()
+
+    def relax(self, x: Tensor, movable: Array) -> Tensor:
+        """The nearest point inside the bounds and constraints, grids aside."""
+        x = x.clamp(self.lower, self.upper)
+        return torch.from_numpy(self._project(x.double().numpy(), movable)).float() if self.constraints else x
+
+    def settle(self, x: Tensor) -> Tensor:
+        """Allowed designs near x."""
+        if not self.constraints and not self.discrete:
+            return x.clamp(self.lower, self.upper)
+        return torch.from_numpy(self._settle(x)).float()
+
+    def values(self, x: Tensor) -> Array:
+        """Settled designs in the user's units, where they meet the constraints to float64's precision."""
+        return self.space.decode(self._settle(x) if self.constraints else x.numpy())
+
+    def grid_neighbours(self, x: Array) -> Array:
+        """(moves, rows, width): each row with one stepped parameter moved one step either way."""
+        steps = self.space.per_coordinate([column.step or 0 for column in self.space.columns])
+        moves = np.diag(steps)[self.space.stepped]
+        return self.space.scaled(
+            (self.space.unscaled(x) + np.concatenate([moves, -moves])[:, None]).clip(*self.space.limits)
+        )
+
+    def linearise(self, x: Array) -> tuple[Array, Array]:
+        """The excess of each constraint (rows, constraints) and its slopes (rows, constraints, width)."""
+        step = 1e-6 * np.eye(x.shape[1])[:, None]
+        slopes = (self._excess(x + step) - self._excess(x - step)) / 2e-6
+        return self._excess(x), np.nan_to_num(slopes.transpose(1, 2, 0), posinf=0, neginf=0)
+
+    def broken(self, excess: Array) -> Array:
+        """By how much each constraint is broken; 0 where it holds."""
+        breach = np.where(self._equal, abs(excess), excess) - self._allowance
+        return np.nan_to_num(breach, nan=1e6, posinf=1e6).clip(min=0)
+
+    def _excess(self, x: Array) -> Array:
+        numbers = self.space.unscaled(x)
+        return np.stack([constraint.excess(numbers) for constraint in self.constraints], -1) / self._steepness
+
+    def _breach(self, x: Array) -> Array:
+        return self.broken(self._excess(x)).sum(-1)
+
+    def _settle(self, x: Tensor) -> Array:
+        rows, allowed = self._repair(x.double().numpy().reshape(-1, x.shape[-1]))
+        if not allowed.all():
+            nearest = [
+                torch.cdist(part, self.anchors).argmin(1)
+                for part in torch.from_numpy(rows[~allowed]).float().split(1024)
+            ]
+            rows[~allowed] = self._repair(self.anchors[torch.cat(nearest)].double().numpy())[0]
+        return rows.reshape(x.shape)
+
+    def _repair(self, x: Array) -> tuple[Array, Array]:
+        """Rows moved into the region where that works, and for which it did."""
+        x = self._snap(x)
+        if not self.constraints:
+            return x, np.ones(len(x), bool)
+        x = self._project(self._snap(self._project(x, self.free)), self.free & ~self.space.stepped)
+        for _ in range(GRID_MOVES if self.space.stepped.any() else 0):
+            if not len(rows := np.flatnonzero(self._breach(x))):
+                break
+            moved = self.grid_neighbours(x[rows])
+            x[rows] = moved[self._breach(moved).argmin(0), np.arange(len(rows))]
+        return x, self._breach(x) == 0
+
+    def _snap(self, x: Array) -> Array:
+        return self.space.encode(self.space.decode(np.where(self.banned, -np.inf, x)))
+
+    def _project(self, x: Array, movable: Array) -> Array:
+        """Newton steps of least length onto the broken constraints, sliding along the bounds."""
+        lower, upper = self.space.box
+        x, rows = x.copy(), np.flatnonzero(self._breach(x))
+        for _ in range(NEWTON_STEPS):
+            if not len(rows):
+                break
+            excess, slopes = self.linearise(x[rows])
+            gap = np.nan_to_num(excess, posinf=0, neginf=0) + np.where(self._equal, 0, MARGIN)
+            slopes = slopes * movable * (self._equal | (gap > 0))[..., None]
+            push = (slopes * gap[..., None]).sum(1)
+            slopes *= ~(((x[rows] <= lower) & (push > 0)) | ((x[rows] >= upper) & (push < 0)))[:, None]
+            step = (np.linalg.pinv(slopes, rcond=1e-6) @ gap[..., None])[..., 0]
+            x[rows] = (x[rows] - step).clip(lower, upper)
+            rows = rows[(self._breach(x[rows]) > 0) & step.any(axis=1)]
+        return x
+
+    def _impossible(self) -> InputError:
+        """Name constraints that cannot hold together, leaving out those that play no part."""
+        needed = list(self.constraints)
+        for constraint in self.constraints:
+            rest = [other for other in needed if other is not constraint]
+            trial = Region(self.space, self.banned, rest, self._anchors)
+            if not trial._repair(self._anchors[:512].double().numpy())[1].any():
+                needed = rest
+        names = " and ".join(repr(text) for text in dict.fromkeys(constraint.text for constraint in needed))
+        return InputError(f"No design within the bounds, steps and fixed values satisfies {names}; relax one of them.")

@@ -1,0 +1,100 @@
+"""From a method's candidates to ranked designs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from backfold.data.arrays import Array
+from backfold.errors import InputError, require_count
+from backfold.search.assessment import Assessment
+from backfold.search.query import Query
+from backfold.search.ranking import best_distinct, take
+from backfold.search.refinement import refine
+from backfold.search.tolerance import added_error
+
+DEFAULT_STEPS = 10
+MOST_PROPOSALS = 1000
+SPARE_STARTS = 8
+
+
+@dataclass(frozen=True)
+class Solver:
+    """`propose(query, count)` is the method: at least one candidate, and `count` if it can choose how many."""
+
+    propose: Callable[[Query, int], Tensor]
+    proposals: int = 1
+    steps: int = DEFAULT_STEPS
+    tolerance: Array | None = None
+
+    def __post_init__(self) -> None:
+        require_count("proposals", self.proposals)
+        require_count("refine", self.steps, least=0)
+        if self.proposals > MOST_PROPOSALS:
+            raise InputError(f"A target can have at most {MOST_PROPOSALS} proposals; ask for fewer.")
+
+    def solve(self, query: Query) -> tuple[Tensor, Tensor, Assessment]:
+        """Designs (proposals, targets, x width), best first, with their predictions and assessment."""
+        wanted = self.proposals + (SPARE_STARTS if self.steps else 0)
+        x = query.setting.region.settle(self.propose(query, wanted))
+        if not query.is_plain:
+            x = torch.cat([x, query.neighbours(wanted)])
+        if self.steps:
+            x = self._improve(x, query)
+        elif self.tolerance is not None:
+            x = self._best(x, query)[0]
+        elif len(x) != self.proposals:
+            x = take(x, best_distinct(x, query.screen(x), self.proposals)[0])
+
+        y, assessment = self._assess(x, query)
+        if self.proposals == 1:
+            return x, y, assessment
+        order = assessment.score.argsort(dim=0, stable=True)
+        parts = (take(part, order) for part in (assessment.miss, assessment.blur, assessment.stray))
+        return take(x, order), take(y, order), Assessment(query.goal, *parts)
+
+    def _improve(self, starts: Tensor, query: Query) -> Tensor:
+        """Refine the best few starts; search wider only for targets that still lack good, distinct designs."""
+        first = take(starts, best_distinct(starts, query.screen(starts), min(len(starts), self.proposals + 1))[0])
+        first = self._refine(first, query)
+        x, settled = self._best(first, query)
+        # Under a tolerance a design that meets the target may still be a fragile one.
+        rows = (~settled | (self.tolerance is not None)).nonzero()[:, 0]
+        if not len(rows):
+            return x
+
+        query = query[rows]
+        neighbours = query.neighbours(3 * self.proposals + SPARE_STARTS)
+        more = torch.cat([starts[:, rows], neighbours, *_other_choices(x[0, rows], query)])
+        if query.setting.forward.detail is not None:
+            more = self._refine(more, query, rough=True)
+            more = take(more, best_distinct(more, query.screen(more), self.proposals + 2)[0])
+        x[:, rows] = self._best(torch.cat([first[:, rows], self._refine(more, query)]), query)[0]
+        return x
+
+    def _refine(self, x: Tensor, query: Query, rough: bool = False) -> Tensor:
+        return refine(x, query.goal, query.setting.forward, query.setting.region, self.steps, rough)
+
+    def _best(self, x: Tensor, query: Query) -> tuple[Tensor, Tensor]:
+        """The proposals among x, and for which targets they are distinct and as good as the model can tell."""
+        assessment = self._assess(x, query)[1]
+        index, distinct = best_distinct(x, assessment.score, self.proposals)
+        good = assessment.shortfall <= query.goal.mean(assessment.blur)
+        return take(x, index), (distinct & take(good, index)).all(0)
+
+    def _assess(self, x: Tensor, query: Query) -> tuple[Tensor, Assessment]:
+        y, assessment = query.assess(x)
+        if self.tolerance is None:
+            return y, assessment
+        return y, replace(assessment, blur=assessment.blur + added_error(x, query, self.tolerance))
+
+
+def _other_choices(x: Tensor, query: Query) -> list[Tensor]:
+    """Designs (targets, x width) with each category switched to each of its choices in turn."""
+    region = query.setting.region
+    variants = []
+    for column, span in zip(region.space.columns, region.space.spans, strict=True):
+        for one_hot in torch.eye(len(column.choices)):
+            variants.append(region.settle(x.slice_scatter(one_hot.expand(len(x), -1), 1, span.start, span.stop))[None])
+    return variants
