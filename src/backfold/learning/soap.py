@@ -18,13 +18,13 @@ WIDEST_ROTATION = 512
 
 
 class Soap:
-    """The optimiser. With `rotate=False` it is plain Adam."""
+    """The optimiser."""
 
-    def __init__(self, parameters: Iterable[Tensor], rotate: bool = True) -> None:
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
         by_shape = defaultdict(list)
         for parameter in parameters:
             by_shape[_matrices(parameter).shape[1:]].append(parameter)
-        self._groups = [_Group(members, rotate) for members in by_shape.values()]
+        self._groups = [_Group(members) for members in by_shape.values()]
         self._steps = 0
 
     @torch.no_grad()
@@ -49,7 +49,7 @@ def _matrices(tensor: Tensor) -> Tensor:
 class _Group:
     """Weight matrices of one shape."""
 
-    def __init__(self, parameters: list[Tensor], rotate: bool) -> None:
+    def __init__(self, parameters: list[Tensor]) -> None:
         self.parameters = parameters
         self.matrices = [_matrices(parameter.detach()) for parameter in parameters]
         self.counts = [len(matrices) for matrices in self.matrices]
@@ -59,7 +59,7 @@ class _Group:
         self.bases = {
             axis: torch.eye(side, device=self.mean.device).repeat(len(self.mean), 1, 1)
             for axis, side in enumerate(self.mean.shape[1:], start=1)
-            if rotate and 1 < side <= WIDEST_ROTATION
+            if 1 < side <= WIDEST_ROTATION
         }
         self.covariances = {axis: torch.zeros_like(basis) for axis, basis in self.bases.items()}
 

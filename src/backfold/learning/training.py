@@ -32,12 +32,16 @@ class Schedule:
     """The rate rises briefly, then falls linearly to zero at `steps`.
 
     After `patience` validation checks without a new best, the remaining fall is cut short.
+
+    With the steps of an `epoch` given, training is the classic kind instead: Adam, with a check after each epoch
+    and a steady rate that halves whenever patience runs out.
     """
 
     steps: int
     rate: float = 3e-3
     decay: float = 0.0
     patience: int = CHECKS
+    epoch: int | None = None
 
 
 def train(
@@ -53,21 +57,24 @@ def train(
     finite one, and the last loss.
     """
     parameters = list(module.requires_grad_(True).train().parameters())
-    optimiser = Soap(parameters)
+    optimiser = _Adam(parameters) if schedule.epoch else Soap(parameters)
     best = _Checkpoint(module)
     steps = max(schedule.steps, 1)
-    interval = max(math.ceil(steps / CHECKS), 20)
-    end, fall, stale = steps, schedule.rate / steps, 0
+    interval = schedule.epoch or max(math.ceil(steps / CHECKS), 20)
+    end, fall, steady, stale = steps, schedule.rate / steps, schedule.rate, 0
     most_threads = max(1, sum(parameter.numel() for parameter in parameters) // WEIGHTS_PER_THREAD)
 
     with progress(label, steps) as advance, threads(most_threads), torch.enable_grad():
         for step in range(steps):
+            if schedule.epoch and stale >= schedule.patience:
+                steady, stale = steady / 2, 0
             left = HURRIED_STEPS if hurried() else 2 * interval if stale >= schedule.patience else steps
             if step + left < end:
                 end, fall = step + left, fall * (end - step) / left
             value = loss(step / steps)
             value.backward()
-            optimiser.step(fall * (end - step) * min(1, (step + 1) / min(WARM_UP, end / 4)), schedule.decay)
+            falling = fall * (end - step) * min(1, (step + 1) / min(WARM_UP, end / 4))
+            optimiser.step(steady if schedule.epoch else falling, schedule.decay)
             advance(1)
             if (step + 1) % interval and step + 1 < end:
                 continue
@@ -79,7 +86,7 @@ def train(
             stale += 1
             if not math.isfinite(score):
                 best.restore()
-                fall /= 10
+                fall, steady = fall / 10, steady / 10
             elif score < best.score or validate is None:
                 best, stale = _Checkpoint(module, score), 0
             if step + 1 == end:
@@ -90,6 +97,18 @@ def train(
     if best.score == math.inf:
         raise InputError(f"Training diverged ({label.lower()}); lower the learning rate or leave it at its default.")
     return best.score
+
+
+class _Adam:
+    """PyTorch's Adam, stepped like `Soap`."""
+
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
+        self._adam = torch.optim.AdamW(parameters, fused=True)
+
+    def step(self, rate: float, decay: float) -> None:
+        self._adam.param_groups[0].update(lr=rate, weight_decay=decay)
+        self._adam.step()
+        self._adam.zero_grad()
 
 
 class _Checkpoint:
