@@ -1,0 +1,80 @@
+"""The conditional invertible network (Ardizzone et al., 2019), with spline couplings (Durkan et al., 2019)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from backfold.data.space import Space
+from backfold.errors import require_count, require_positive
+from backfold.learning.flow import Flow
+from backfold.learning.networks import Network, Size
+from backfold.methods.likelihood import Density
+from backfold.methods.method import Inverse, Method
+
+STEPS = 2000
+FEATURES = 24
+COUPLING = Size(48, 2)
+SHIFT = True
+
+
+@dataclass(frozen=True)
+class CINN(Method):
+    """A spline flow from noise to x, steered by a learned summary of y. The recommended posterior method.
+
+    `width` and `depth` size the summary network. Draws come in turn from `members` independent flows.
+
+    >>> fit(x, y, method=CINN(members=4))
+    """
+
+    name: ClassVar[str] = "cinn"
+    blocks: int = 4
+    bins: int = 8
+    width: int = 64
+    depth: int = 3
+    members: int = 1
+    learning_rate: float = 5e-3
+
+    def __post_init__(self) -> None:
+        require_count("blocks", self.blocks, least=2)
+        require_count("bins", self.bins, least=0)
+        require_count("members", self.members)
+        require_positive("learning_rate", self.learning_rate)
+        Size(self.width, self.depth)
+
+    def build(self, x_space: Space, y_space: Space) -> Inverse:
+        return SplineFlows(self, x_space, y_space)
+
+
+class SplineFlows(Density):
+    """The summary also gives a first guess of x's place and spread, which the flow then reshapes."""
+
+    def __init__(self, settings: CINN, x_space: Space, y_space: Space) -> None:
+        super().__init__(x_space, y_space)
+        axes = self.noise_width = len(self.cube)
+        self.members, self.steps, self.rate = settings.members, STEPS, settings.learning_rate
+        self.shapes = [axes, axes, FEATURES]
+        self.summary = Network(y_space.width, sum(self.shapes), Size(settings.width, settings.depth), self.members)
+        self.flow = Flow(axes, FEATURES, COUPLING, settings.blocks, settings.bins, self.members, riffle=True)
+
+    def _log_densities(self, x: Tensor, y: Tensor) -> Tensor:
+        place, log_spread, context = self._summarise(y)
+        return self.flow.log_density((x - place) / log_spread.exp(), context) - log_spread.sum(-1)
+
+    def _generate(self, y: Tensor, noise: Tensor) -> Tensor:
+        count = noise.shape[1]
+        each = math.ceil(count / self.members)
+        z = pad(noise, (0, 0, 0, each * self.members - count)).unflatten(1, (each, -1)).movedim(2, 0)
+        place, log_spread, context = self._summarise(y)
+        x = self.flow.draw(z.flatten(1, 2), context.repeat_interleave(each, 1)).unflatten(1, (-1, each))
+        x = torch.addcmul(place[:, :, None], x, log_spread.exp()[:, :, None])
+        return x.movedim(0, 2).flatten(1, 2)[:, :count]
+
+    def _summarise(self, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        place, log_spread, context = self.summary(y).split(self.shapes, -1)
+        if not SHIFT:
+            return place * 0, log_spread * 0, context
+        return place, log_spread.clamp(-9, 3), context

@@ -1,0 +1,103 @@
+"""The allowed parameters as a unit cube, and that cube opened out to all of space.
+
+A density on all of space, mapped back, cannot leave the bounds. A grid or a category is an axis cut into equal
+cells, one for each value, and a constant parameter has no axis.
+"""
+
+import math
+import os
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from backfold.data.arrays import Array
+from backfold.data.parameter import Parameter
+from backfold.data.space import Space
+
+EDGE = 1e-4  # a run exactly on a bound is taken to lie this far inside, in widths of the cube
+
+
+class Cube:
+    """Maps coordinates (..., x width) to points (..., axes) and back."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.axes = [(c, span) for c, span in zip(space.columns, space.spans, strict=True) if _cells(c) != 1]
+        self.cells = np.array([_cells(column) for column, _ in self.axes])  # 0 where any value is allowed
+        self.starts = np.array([span.start for _, span in self.axes], int)
+        self.lower, self.width = space.box[0, self.starts], np.ptp(space.box, axis=0)[self.starts]
+
+    def __len__(self) -> int:
+        return len(self.axes)
+
+    def points(self, x: Array) -> Array:
+        """Where coordinates lie: at the centre of a cell, and beyond [0, 1] if they are out of bounds."""
+        points = (x[..., self.starts] - self.lower) / self.width
+        numbers = self.space.unscaled(x) if self.cells.any() else x
+        for axis in np.flatnonzero(self.cells):
+            column, span = self.axes[axis]
+            if column.step:
+                cell = np.round((numbers[..., span.start] - column.low) / column.step)
+            else:
+                cell = x[..., span].argmax(-1)
+            points[..., axis] = (cell + 0.5) / self.cells[axis]
+        return points
+
+    def holds(self, points: Array) -> Array:
+        """Which points lie in the cube, to float32's precision."""
+        return (abs(points - 0.5) <= 0.5 + 1e-6).all(-1)
+
+    def coordinates(self, points: Array) -> Array:
+        """The allowed coordinates that points stand for."""
+        along = self.lower + points * self.width
+        if len(self) == self.space.width and not self.cells.any():
+            return along
+        x = np.tile(np.where(self.space.categorical, 1, self.space.box[0]), (*points.shape[:-1], 1))
+        x[..., self.starts] = along
+        numbers = self.space.unscaled(x)
+        for axis in np.flatnonzero(self.cells):
+            (column, span), cells = self.axes[axis], self.cells[axis]
+            cell = np.floor(points[..., axis, None] * cells).clip(0, cells - 1)
+            numbers[..., span] = column.low + cell * column.step if column.step else cell == np.arange(cells)
+        return self.space.scaled(numbers)
+
+    def log_size(self, x: Array) -> Array:
+        """The log of the cube's volume that one cell and one of each of the user's units take up at x."""
+        lengths = np.broadcast_to(self.space.slope(x), x.shape)[..., self.starts] * self.width
+        return -np.log(np.where(self.cells, self.cells, lengths)).sum(-1)
+
+
+def _cells(column: Parameter) -> int:
+    if column.choices:
+        return len(column.choices)
+    if column.step:
+        return round((column.top - column.low) / column.step) + 1
+    return int(column.low == column.high)
+
+
+M = float(os.environ.get("MARGIN", 0))
+
+
+def opened(points: Tensor) -> Tensor:
+    """Points of the cube as points of all space, where a uniform distribution is a standard normal one."""
+    p = EDGE + (1 - 2 * EDGE) * points.clamp(0, 1)
+    if M:
+        return p.clamp(M, 1 - M) + M * ((p / M).clamp(max=1).log() - ((1 - p) / M).clamp(max=1).log())
+    return torch.special.ndtri(p)
+
+
+def closed(u: Tensor) -> Tensor:
+    """The inverse of `opened`."""
+    p = torch.special.ndtr(u)
+    if M:
+        c = u.clamp(M, 1 - M)
+        p = c + M * (u - c).sign() * (1 - (-(u - c).abs() / M).exp())
+    return ((p - EDGE) / (1 - 2 * EDGE)).clamp(0, 1)
+
+
+def log_stretch(u: Tensor) -> Tensor:
+    """The log of how much `opened` enlarges a volume (...) where it gives u (..., axes)."""
+    if M:
+        return ((u - u.clamp(M, 1 - M)).abs() / M).sum(-1)
+    return ((u.square() + math.log(2 * math.pi)) / 2 + math.log(1 - 2 * EDGE)).sum(-1)

@@ -1,0 +1,78 @@
+"""The conditional variational autoencoder (Sohn, Lee and Yan, 2015)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from backfold.data.space import Space
+from backfold.errors import require_positive
+from backfold.learning.networks import Network, Size
+from backfold.learning.rows import Rows
+from backfold.learning.training import Schedule, train
+from backfold.methods.examples import Examples
+from backfold.methods.method import Inverse, Method
+from backfold.methods.posterior import Posterior
+
+STEPS = 6000
+BATCH = 256
+DECAY = 0.1
+FEATURES = 24
+WARM = 0.3
+
+
+@dataclass(frozen=True)
+class CVAE(Method):
+    """An encoder packs what y leaves open about x into a normal z, and a decoder turns z and y back into x."""
+
+    name: ClassVar[str] = "cvae"
+    width: int = 64
+    depth: int = 3
+    learning_rate: float = 5e-3
+
+    def __post_init__(self) -> None:
+        require_positive("learning_rate", self.learning_rate)
+        Size(self.width, self.depth)
+
+    def build(self, x_space: Space, y_space: Space) -> Inverse:
+        return Autoencoder(self, x_space, y_space)
+
+
+class Autoencoder(Posterior):
+    """Both networks give the means and log spreads of independent normals, and share one summary of y."""
+
+    def __init__(self, settings: CVAE, x_space: Space, y_space: Space) -> None:
+        super().__init__(x_space, y_space)
+        axes, size = len(self.cube), Size(settings.width, settings.depth)
+        self.rate, self.noise_width = settings.learning_rate, 2 * axes
+        self.summary = Network(y_space.width, FEATURES, Size(settings.width, 2), last_gain=1)
+        self.encoder = Network(axes + FEATURES, 2 * axes, size)
+        self.decoder = Network(axes + FEATURES, 2 * axes, size)
+
+    def _generate(self, y: Tensor, noise: Tensor) -> Tensor:
+        z, scatter = noise.flatten(0, 1).chunk(2, -1)
+        mean, log_spread = _normal(self.decoder, z, self.summary(y)[0].repeat_interleave(noise.shape[1], 0))
+        return (mean + log_spread.exp() * scatter).unflatten(0, noise.shape[:2])
+
+    def _learn(self, examples: Examples) -> None:
+        def loss(done: float) -> Tensor:
+            # The latent is cheap at first, or the decoder would settle for one blob and ignore it.
+            return self._bound(examples.batch(BATCH), min(1, 0.3 + 0.7 * done / WARM))
+
+        schedule = Schedule(examples.steps(STEPS), self.rate, DECAY, patience=12)
+        train(self, loss, schedule, "Learning the posterior", lambda: self._bound(examples.checks, 1))
+
+    def _bound(self, rows: Rows, price: float) -> Tensor:
+        """The negative evidence lower bound, up to a constant, when the latent's `price` is 1."""
+        context = self.summary(rows.y)[0]
+        code, log_blur = _normal(self.encoder, rows.x, context)
+        mean, log_spread = _normal(self.decoder, code + log_blur.exp() * torch.randn_like(code), context)
+        misfit = ((rows.x - mean) / log_spread.exp()).square() / 2 + log_spread
+        divergence = (code.square() + (2 * log_blur).exp() - 1) / 2 - log_blur
+        return (misfit + price * divergence).sum(1).mean()
+
+
+def _normal(network: Network, given: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+    mean, log_spread = network(torch.cat([given, context], 1))[0].chunk(2, -1)
+    return mean, log_spread.clamp(-7, 3)

@@ -1,0 +1,86 @@
+"""What a posterior learns from: runs with x opened out to all of space and y freshly measured."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from backfold.data.arrays import Array
+from backfold.data.parameter_survey import MOST_LEVELS
+from backfold.errors import InputError
+from backfold.learning.rows import Rows
+from backfold.learning.task import Task
+from backfold.methods.cube import Cube, opened
+
+FEWEST_INSIDE = 12
+MOST_CHECKED = 1000
+SWEEP_ROWS = 20_000
+CHOICE_FILL = 0.5  # of a category's cell; the gaps keep one choice's draws from spilling into the next
+
+
+class Examples:
+    """Batches whose x have mean 0 and spread 1. Runs outside the bounds are left out: the prior excludes them."""
+
+    def __init__(self, task: Task, cube: Cube) -> None:
+        self.task, self.cube = task, cube
+        training, held_out = (self._inside(task.completed(rows)) for rows in (task.training, task.held_out))
+        if len(training) < FEWEST_INSIDE:
+            raise InputError(f"Only {len(training)} training runs lie inside the bounds; widen them or add runs there.")
+        self.plenty = training.plenty * min(max(len(training) / 10_000, 1), 5) ** 0.5
+        levels = [np.unique(values) for values in self._points(training).cpu().numpy().T]
+        # With no held-out run inside the bounds, the training runs have to stand in.
+        self.training, self.held_out = (self._filled(rows, levels) for rows in (training, held_out or training))
+        self.held_out = self.held_out[:MOST_CHECKED]
+
+        fill = [CHOICE_FILL if column.choices else 1 for column, _ in cube.axes]
+        self._blur = self._tensor(np.where(cube.cells, fill / cube.cells.clip(1), 0))
+        self._rows = Rows(self._points(self.training), self.training.y)
+        u = self._opened(self._rows.x)
+        self.centre, self.spread = u.mean(0), u.std(0).clamp(min=1e-6)
+        self.checks = self._ready(Rows(self._points(self.held_out), self.held_out.y))
+
+    def steps(self, normal: int) -> int:
+        """Training steps for this effort and this many runs."""
+        return round(normal * self.task.effort * self.plenty) + 40
+
+    def batch(self, size: int) -> Rows:
+        """Random examples. Runs repeat where there are few, each time with new noise."""
+        return self._ready(self._rows[torch.randint(len(self._rows), (size,))])
+
+    def _ready(self, rows: Rows) -> Rows:
+        return Rows((self._opened(rows.x) - self.centre) / self.spread, self.task.measure(rows.y))
+
+    def _opened(self, points: Tensor) -> Tensor:
+        """A value on a grid has no density, so it is spread over its cell."""
+        return opened(points + self._blur * (torch.rand_like(points) - 0.5) if self.cube.cells.any() else points)
+
+    def _inside(self, rows: Rows) -> Rows:
+        inside = self.cube.holds(self.cube.points(rows.x.cpu().numpy()))
+        return rows if inside.all() else rows[torch.as_tensor(inside)]
+
+    def _filled(self, rows: Rows, levels: list[Array]) -> Rows:
+        """A sweep's runs moved anywhere between its levels, with y following by the forward model.
+
+        Otherwise the posterior would be a comb, with a spike at each level that the sweep happened to visit.
+        """
+        most = min(MOST_LEVELS, len(self.task.training) / 2)
+        swept = [axis for axis, values in enumerate(levels) if 1 < len(values) <= most and not self.cube.cells[axis]]
+        if not swept:
+            return rows
+        rows = rows[torch.arange(len(rows)).repeat(math.ceil(SWEEP_ROWS / len(rows)))]
+        points = self._points(rows).cpu().numpy()
+        for axis in swept:
+            # A level's place in the list moves by up to a half either way, and reflects at the two ends.
+            places, last = np.arange(len(levels[axis])), len(levels[axis]) - 1
+            place = np.interp(points[:, axis], levels[axis], places) + torch.rand(len(rows)).cpu().numpy() - 0.5
+            points[:, axis] = np.interp(last - abs(last - abs(place)), places, levels[axis])
+        x, forward = self._tensor(self.cube.coordinates(points)), self.task.forward
+        change = (forward(x) - forward(rows.x)) * self._tensor(~self.task.y_space.categorical)
+        return Rows(x, rows.y + change)
+
+    def _points(self, rows: Rows) -> Tensor:
+        return self._tensor(self.cube.points(rows.x.cpu().numpy()))
+
+    def _tensor(self, values: Array) -> Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self.task.training.x.device)

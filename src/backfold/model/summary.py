@@ -1,0 +1,202 @@
+"""What the draws of one observation say, as numbers and in plain words."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.arrays import Array
+from backfold.data.parameter import Parameter
+from backfold.data.space import Space
+from backfold.errors import InputError, listing
+from backfold.model.modes import find_modes, peak
+
+FEWEST_DRAWS = 100
+MOST_DRAWS = 20_000
+STRONG = 0.6
+LIKE_THE_PRIOR = 0.1  # the most by which the probability of lying below any value may have changed
+MOST_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Mode:
+    """One explanation: its share of the draws, its most probable parameters, and the intervals of its numbers."""
+
+    weight: float
+    x: dict[str, Any]
+    intervals: dict[str, tuple[float, float]]
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """One observation's posterior. Everything is keyed by the parameters' names.
+
+    Attributes
+    ----------
+    map
+        The most probable parameters: the draw nearest to the highest peak.
+    intervals, prior_intervals
+        Each number's central interval, with `level` of the probability, after and before the measurement.
+    choices
+        The probability of each choice of each category.
+    modes
+        The separate explanations, heaviest first.
+    correlations
+        (name, name, rank correlation) of strongly correlated numbers, strongest first.
+    unrecovered
+        The parameters whose posterior is still the prior.
+    unusual
+        Whether the observation is unlike the training runs.
+    """
+
+    title: str
+    level: float
+    map: dict[str, Any]
+    intervals: dict[str, tuple[float, float]]
+    prior_intervals: dict[str, tuple[float, float]]
+    choices: dict[str, dict[str, float]]
+    modes: list[Mode]
+    correlations: list[tuple[str, str, float]]
+    unrecovered: list[str]
+    unusual: bool
+
+    def __repr__(self) -> str:
+        count = "one explanation" if len(self.modes) == 1 else f"{len(self.modes)} separate explanations"
+        lines = [f"{self.title} has {count}."]
+        if self.unusual:
+            lines = [f"{self.title} is unlike the training runs, so do not trust what follows."]
+        lines += self._table()
+        if len(self.modes) > 1:
+            lines += [f"Explanation {i}, {mode.weight:.0%}: {self._tell(mode)}" for i, mode in enumerate(self.modes, 1)]
+        for first, second, correlation in self.correlations[:MOST_LISTED]:
+            way = "rise together" if correlation > 0 else "trade off"
+            lines.append(f"{first} and {second} {way} (correlation {correlation:+.2f}).")
+        if self.unrecovered:
+            lines.append(f"Not recovered, still as in the prior: {listing(self.unrecovered, most=20)}.")
+        return "\n".join(lines)
+
+    def _table(self) -> list[str]:
+        rows = [("parameter", "most probable", f"{100 * self.level:g}% interval", "before measuring")]
+        for name, value in self.map.items():
+            if name in self.choices:
+                shares = ", ".join(f"{label} {share:.0%}" for label, share in self.choices[name].items() if share)
+                rows.append((name, _label(value), shares, ""))
+            else:
+                interval, before = self.intervals[name], self.prior_intervals[name]
+                rows.append((name, _rounded(value, interval), _span(interval), _span(before)))
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+        return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+    def _tell(self, mode: Mode) -> str:
+        """The parameters that set a mode apart from another one."""
+        parts = []
+        for name, value in mode.x.items():
+            others = [other.x[name] for other in self.modes]
+            if name in self.choices:
+                parts += [f"{name} {_label(value)}"] * (len(set(others)) > 1)
+            elif name not in self.unrecovered:
+                low, high = mode.intervals[name]
+                parts += [f"{name} {_span((low, high))}"] * any(not low <= other <= high for other in others)
+        return ", ".join(parts) or "it differs only in a combination of parameters"
+
+
+def central_levels(level: float) -> list[float]:
+    """The quantiles at the low end, the middle and the high end of a central interval."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+    return [(1 - level) / 2, 0.5, (1 + level) / 2]
+
+
+def choice_shares(column: Parameter, values: Array) -> dict[str, Array]:
+    """How often each choice occurs along the last axis."""
+    return {_label(choice): (values == choice).mean(axis=-1) for choice in column.choices}
+
+
+def summarise(x: Array, prior: Array, space: Space, level: float, title: str, unusual: bool) -> Summary:
+    """The summary of draws (draws, D), beside draws from the prior."""
+    if len(x) < FEWEST_DRAWS:
+        raise InputError(f"A summary needs at least {FEWEST_DRAWS} draws, and there are {len(x)}; draw more.")
+    x = x[:MOST_DRAWS]
+    frame, before = space.to_frame(x), space.to_frame(prior)
+    numbers = [column.name for column in space.columns if not column.choices]
+    varying = [column for column in space.columns if len(column.choices) != 1 and column.low < column.high]
+
+    def intervals(rows: pd.DataFrame) -> dict[str, tuple[float, float]]:
+        ends = np.quantile(rows[numbers].to_numpy(float), central_levels(level)[::2], axis=0, method="nearest")
+        return {name: (float(low), float(high)) for name, low, high in zip(numbers, *ends, strict=True)}
+
+    smooth, modes, heights = _smooth(frame, space), [], []
+    for rows in find_modes(smooth):
+        row, height = peak(smooth[rows])
+        if not smooth.shape[1]:
+            row = int(frame.groupby(list(space.names))[space.names[0]].transform("size").argmax())
+        modes.append(
+            Mode(
+                len(rows) / len(x),
+                dict(zip(space.names, x[rows[row]].tolist(), strict=True)),
+                intervals(frame.iloc[rows]),
+            )
+        )
+        heights.append(height)
+
+    ranks = frame[numbers].astype(float).corr("spearman").to_numpy()
+    pairs = [(numbers[i], numbers[j], float(ranks[i, j])) for i, j in combinations(range(len(numbers)), 2)]
+    limit = LIKE_THE_PRIOR + 0.5 / math.sqrt(len(x))
+    return Summary(
+        title,
+        level,
+        modes[int(np.argmax(heights))].x,
+        intervals(frame),
+        intervals(before),
+        {
+            column.name: {label: float(share) for label, share in choice_shares(column, values).items()}
+            for column, values in zip(space.columns, x.T, strict=True)
+            if column.choices
+        },
+        modes,
+        sorted((pair for pair in pairs if abs(pair[2]) >= STRONG), key=lambda pair: -abs(pair[2])),
+        [column.name for column in varying if _change(column, frame[column.name], before[column.name]) < limit],
+        unusual,
+    )
+
+
+def _smooth(frame: pd.DataFrame, space: Space) -> Array:
+    """Coordinates of the numbers that vary, with grids blurred so that their steps do not pass for modes."""
+    values = frame.copy()
+    rng = np.random.default_rng(0)
+    for column in space.columns:
+        if column.step:
+            values[column.name] = values[column.name] + column.step * (rng.random(len(values)) - 0.5)
+    return space.encode(values.to_numpy())[:, ~space.categorical & (space.box[1] > space.box[0])]
+
+
+def _change(column: Parameter, after: pd.Series, before: pd.Series) -> float:
+    """The largest change in the probability of a set of choices, or of lying below a value."""
+    if column.choices:
+        return sum(abs((after == choice).mean() - (before == choice).mean()) for choice in column.choices) / 2
+    first, second = np.sort(after.to_numpy(float)), np.sort(before.to_numpy(float))
+    places = np.concatenate([first, second])
+    return float(
+        abs(first.searchsorted(places, "right") / len(first) - second.searchsorted(places, "right") / len(second)).max()
+    )
+
+
+def _label(choice: str | float) -> str:
+    return choice if isinstance(choice, str) else f"{choice:.12g}"
+
+
+def _span(interval: tuple[float, float]) -> str:
+    return " to ".join(_rounded(end, interval) for end in interval)
+
+
+def _rounded(value: float, interval: tuple[float, float]) -> str:
+    """A number with the digits that the interval's width warrants."""
+    width = interval[1] - interval[0]
+    if not width or not value:
+        return f"{value:.12g}"
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(width)) + 2
+    return f"{float(f'{value:.{max(digits, 2)}g}'):.12g}"
