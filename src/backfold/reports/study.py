@@ -1,0 +1,104 @@
+"""The figures of a benchmark study: the MMN paper's Figures 3, 4 and 5, and the manifolds over a surface."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from backfold import problems
+from backfold.data.files import PathLike, atomic
+from backfold.studies.bench import Results
+
+_MARKERS = "osD^v<>PX*"
+
+
+def save_figures(results: Results, folder: PathLike) -> None:
+    """Write each figure that the results have data for, and remove those of an earlier study that they lack."""
+    figures = {
+        "study-proposals.png": plot_proposals(results),
+        "study-manifolds.png": plot_sweep(results, "manifolds"),
+        "study-generated.png": plot_sweep(results, "generated"),
+        "study-surface.png": plot_surface(results),
+    }
+    for name, figure in figures.items():
+        if figure is None:
+            Path(folder, name).unlink(missing_ok=True)
+            continue
+        with atomic(Path(folder, name)) as scratch:
+            figure.savefig(scratch, dpi=90)
+
+
+def plot_proposals(results: Results) -> Figure:
+    """Each method's error against the number of proposals, a panel for each problem."""
+    columns = min(len(results.problems), 2)
+    rows = math.ceil(len(results.problems) / columns)
+    figure = Figure(figsize=(2 + 4 * columns, 3.6 * rows), layout="constrained")
+    for place, problem in enumerate(results.problems, start=1):
+        axes = figure.add_subplot(rows, columns, place)
+        ticks: set[float] = set()
+        for index, (label, (method, refined)) in enumerate(results.entries().items()):
+            errors = results.errors(problem, method, refined)
+            axes.loglog(
+                list(errors),
+                list(errors.values()),
+                color="black" if method == "mmn" else f"C{index}",
+                linestyle=":" if refined else "-" if method == "mmn" else "--",
+                marker=_MARKERS[index % len(_MARKERS)],
+                markersize=4,
+                label=label,
+            )
+            ticks.update(errors)
+        axes.set(title=problem, xlabel="Proposals, T", ylabel="Re-simulation MSE")
+        _tick_at(axes, sorted(ticks))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure
+
+
+def plot_sweep(results: Results, sweep: str) -> Figure | None:
+    """The error along a sweep, relative to its first point: one manifold, or training on the runs."""
+    if not any(cell.sweep == sweep for cell in results.cells):
+        return None
+    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.axhline(1, color="0.6", linewidth=1)
+    for problem, marker in zip(results.problems, _MARKERS, strict=False):
+        errors = results.sweep(problem, sweep)
+        values = [value for value in errors if value]
+        axes.loglog(values, [errors[value] / errors[min(errors)] for value in values], marker=marker, label=problem)
+    if sweep == "manifolds":
+        axes.set(xlabel="Manifolds, K", ylabel="MSE relative to one manifold")
+    else:
+        axes.set(xlabel="Generated points, as a multiple of the runs", ylabel="MSE relative to training on the runs")
+    _tick_at(axes, values)
+    axes.legend(frameon=False)
+    return figure
+
+
+def plot_surface(results: Results) -> Figure | None:
+    """Where each manifold puts its designs as the target sweeps its range, over the true y of two parameters."""
+    cell = next((cell for cell in results.cells if cell.manifolds), None)
+    if cell is None or cell.manifolds is None:
+        return None
+    problem = problems.get(cell.problem)
+    first, second = (np.linspace(parameter.low, parameter.high, 150) for parameter in problem.parameters)
+    surface = problem.simulate(np.stack(np.meshgrid(first, second), -1))[..., 0]
+
+    figure = Figure(figsize=(6.4, 5.8), layout="constrained")
+    axes = figure.subplots()
+    shades = axes.contourf(first, second, surface, levels=8, cmap="Greys_r", alpha=0.45)
+    figure.colorbar(shades, label=problem.y_names[0])
+    chosen = np.array(cell.manifolds["chosen"])
+    for index, x in enumerate(np.array(cell.manifolds["x"])):
+        axes.plot(*x.T, color=f"C{index}", linewidth=1.5, label=f"Manifold {index + 1}")
+        axes.plot(*x[chosen == index].T, "o", color=f"C{index}", markersize=3.5)
+    axes.set(xlabel=problem.x_names[0], ylabel=problem.x_names[1], aspect="equal")
+    axes.set_title(f"{cell.problem}: dots are the designs that the forward model chose", fontsize="medium")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def _tick_at(axes: Axes, values: list[float]) -> None:
+    axes.set_xticks(values, [f"{value:g}" for value in values])
+    axes.set_xticks([], minor=True)

@@ -1,0 +1,74 @@
+"""The runs and the forward model that all cells of a trial share, kept on disk so that they are made once."""
+
+import copy
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from backfold.data.archive import read_archive, write_archive
+from backfold.data.dataset import Declared
+from backfold.learning.rows import Rows
+from backfold.learning.runtime import seeded
+from backfold.learning.sampler import Sampler
+from backfold.learning.task import Task
+from backfold.methods import NA
+from backfold.model.file import load
+from backfold.model.fitting import Groundwork, prepare
+from backfold.model.model import Model
+from backfold.notes import quiet
+from backfold.studies.bench.plan import Trial
+from backfold.studies.bench.results import FORMAT, Seconds, timed
+
+KIND = "benchmark's runs"
+
+
+@dataclass(frozen=True)
+class Shared:
+    """`model` carries the scaling and the forward model; its method is merely one with nothing to train."""
+
+    model: Model
+    rows: Rows
+    held_out: int
+    seconds: Seconds
+
+    @classmethod
+    def make(cls, trial: Trial, device: str) -> Self:
+        # Even seeds give runs and odd ones targets.
+        x, y = trial.problem.sample(trial.rows, seed=2 * trial.seed)
+        continuous = Declared(steps={"*": 0})  # runs may lie on a grid, but the benchmark's designs need not
+        with quiet():
+            groundwork, seconds = timed(lambda: prepare(x, y, continuous, trial.effort, trial.seed, device))
+            model = groundwork.fit(NA(starts=1, steps=1))
+        first, rest = groundwork.task.held_out, groundwork.task.training
+        rows = Rows(torch.cat([first.x, rest.x]).cpu(), torch.cat([first.y, rest.y]).cpu())
+        return cls(model, rows, len(first), seconds)
+
+    def groundwork(self, effort: float, device: str) -> Groundwork:
+        """What `prepare` gave, but for inverses trained with this effort."""
+        model, place = self.model, torch.device(device)
+        rows = Rows(self.rows.x.to(place), self.rows.y.to(place))
+        training, held_out = rows[self.held_out :], rows[: self.held_out]
+        with seeded(model.seed, place):
+            sampler = Sampler(training.x, model.x_space)
+        forward = copy.deepcopy(model.forward).to(place)
+        task = Task(training, held_out, model.x_space, model.y_space, sampler, forward, model.noise, effort)
+        return Groundwork(task, model.seed, place)
+
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        return (folder / "forward.safetensors").exists() and (folder / "runs.safetensors").exists()
+
+    def save(self, folder: Path) -> None:
+        self.model.save(folder / "forward.safetensors")
+        description = {"held_out": self.held_out, "seconds": asdict(self.seconds)}
+        arrays = {"x": self.rows.x.numpy(), "y": self.rows.y.numpy()}
+        write_archive(folder / "runs.safetensors", KIND, FORMAT, description, arrays)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        model = load(folder / "forward.safetensors")
+        with read_archive(folder / "runs.safetensors", KIND, FORMAT) as (description, arrays):
+            rows = Rows(torch.tensor(arrays["x"]), torch.tensor(arrays["y"]))
+            return cls(model, rows, description["held_out"], Seconds(**description["seconds"]))
