@@ -97,10 +97,17 @@ def as_effort(text: str) -> str | float:
     return float(text) if re.fullmatch(r"\d*\.?\d+", text) else text
 
 
-def rows_to_answer(file: Path | None, items: tuple[str, ...], option: str, layout: Layout, ranges: bool = False) -> Any:
-    """A table from a file, or one row from NAME=VALUE options."""
+def rows_to_answer(
+    file: Path | None,
+    items: tuple[str, ...],
+    option: str,
+    layout: Layout,
+    ranges: bool = False,
+    expected: tuple[str, ...] = (),
+) -> Any:
+    """A table from a file, or one row from NAME=VALUE options. `expected` names tell a header from data."""
     from backfold.data.tables.read import read_table
 
     if (file is None) == (not items):
         raise InputError(f"Give either a file or {option} NAME=VALUE.")
-    return pairs(items, option) if file is None else read_table(file, layout, ranges=ranges)
+    return pairs(items, option) if file is None else read_table(file, layout, ranges=ranges, expected=expected)

@@ -29,9 +29,9 @@ def predict(
     from backfold.data.tables.write import check_table_output, write_table
 
     check_table_output(output, [model, designs])
-    rows = rows_to_answer(designs, at, "--at", layout)
 
     from backfold.model.file import load
 
     fitted = load(model)
+    rows = rows_to_answer(designs, at, "--at", layout, expected=fitted.x_names)
     write_table(fitted.y_space.to_frame(fitted.predict(rows)), output)

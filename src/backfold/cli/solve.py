@@ -60,13 +60,13 @@ def solve(
     from backfold.data.tables.write import check_table_output, write_table
 
     check_table_output(output, [model, targets])
-    rows = rows_to_answer(targets, target, "--target", layout, ranges=True)
 
     from backfold.model.file import load
     from backfold.search.solver import DEFAULT_STEPS
 
-    designs = load(model).solve(
-        rows,
+    fitted = load(model)
+    designs = fitted.solve(
+        rows_to_answer(targets, target, "--target", layout, ranges=True, expected=fitted.y_names),
         proposals,
         refine=DEFAULT_STEPS if refine is None else refine,
         weights=pairs(weight, "--weight"),

@@ -45,11 +45,12 @@ def as_table(given: Any, what: str, width: int = 1) -> Table:
 
     if values.ndim > 2:
         raise InputError(f"{what} must be a table of rows and columns, not of shape {values.shape}.")
-    if values.ndim < 2:
+    # A flat list saved to a file comes back as one nameless column.
+    if values.ndim < 2 or (values.shape == (width, 1) and np.asarray(getattr(given, "columns", [0]))[0] == 0):
         values = values.reshape((1, -1) if width > 1 else (-1, 1))
     if not values.size:
         raise InputError(f"{what} is empty; give at least one row and one column.")
-    if not isinstance(given, pd.DataFrame) or given.columns.equals(pd.RangeIndex(values.shape[1])):
+    if not isinstance(given, pd.DataFrame) or given.columns.equals(pd.RangeIndex(given.shape[1])):
         return Table(values, None)
     names = pd.Index(map(str, given.columns))
     if names.has_duplicates:

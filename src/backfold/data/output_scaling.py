@@ -42,13 +42,13 @@ def bands(frame: pd.DataFrame) -> list[slice]:
     spread = frame.std(ddof=0).to_numpy().clip(min=np.finfo(float).tiny)
     standard = ((frame - frame.mean()) / spread).fillna(0).to_numpy()
     likeness = (standard[:, 1:] * standard[:, :-1]).mean(axis=0) / frame.notna().to_numpy().mean()
-    if np.median(likeness) < 0.5:
-        return singles
-
     # A curve's spread may fade steeply, but smoothly; a change of quantity or unit is a lone jump.
     jumps = np.pad(np.diff(np.log(spread)), 1)
-    lone = np.minimum(abs(jumps[1:-1] - jumps[:-2]), abs(jumps[1:-1] - jumps[2:]))
-    jumped = np.minimum(abs(jumps[1:-1]), lone) > JUMP
+    bends = abs(np.diff(jumps))
+    if (likeness > 0.5).sum() < SPECTRUM_COLUMNS * 2 / 3 or np.median(bends) > np.log(1.5):
+        return singles
+
+    jumped = np.min([abs(jumps[1:-1]), bends[:-1], bends[1:]], axis=0) > JUMP
     around = np.pad(likeness, 1)
     unrelated = (likeness < 0.5) & (np.maximum(around[:-2], around[2:]) > 0.98)
     # In a curve's dark tails, rounding noise does both of those.

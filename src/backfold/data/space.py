@@ -127,6 +127,8 @@ class Space:
         """The inverse of `describe`."""
         entries = [entry | {"choices": tuple(entry.get("choices", ()))} for entry in described]
         scaling = np.array([[entry.pop(key) for key in ("centre", "scale", "knee")] for entry in entries], float)
+        if not np.isfinite(scaling).all() or (scaling[:, 1] <= 0).any():
+            raise InputError("A column's scaling must be finite, and its scale above 0.")
         return cls.of(tuple(Parameter(**entry) for entry in entries), *scaling.T)
 
     @classmethod

@@ -28,31 +28,35 @@ class _Fitted(Generic[Net]):
     network: Net
     error: float
 
+    def __lt__(self, other: "_Fitted[Net]") -> bool:
+        return self.error < other.error
+
 
 def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float) -> ForwardModel:
     """The best forward model that the held-out rows support within the effort."""
     (count, x_width), y_width = training.x.shape, training.y.shape[1]
     is_spectrum = y_width >= SPECTRUM_WIDTH
     length = effort * training.plenty
-    small = Size(128 if is_spectrum else 64, 3)
+    brief = min(length, 1)
 
     def fit(size: Size, steps: float, batch: int = 256) -> _Fitted[Network]:
         return _fit_whole(Network(x_width, y_width, size), training, held_out, steps, batch)
 
-    trials = [fit(replace(small, periodic=periodic), 1000 * min(length, 1)) for periodic in (False, True)]
-    trial = min(trials, key=lambda fitted: fitted.error)
-    size = trial.network.size
-    overfits = _error(trial.network, training[:1000]) < 0.7 * trial.error
-    if trial.error < EASY or overfits:
-        whole = fit(size, 7000 * length)
-    elif is_spectrum:
-        whole = fit(replace(size, depth=4), 5000 * length)
-    else:
-        whole = fit(replace(size, width=96, depth=4), 12_000 * length, batch=512)
-    whole = min(trial, whole, key=lambda fitted: fitted.error)
+    glance = min(fit(Size(128 if is_spectrum else 64, 3, periodic), 400 * brief) for periodic in (False, True))
+    size = glance.network.size
+    whole = trial = min(glance, fit(size, 1200 * brief))
+    # Thrice the training gained nothing, and neighbouring runs know no better: what is left is noise.
+    is_noise = trial.error > 0.97 * glance.error and trial.error < 1.1 * _scatter(training[:4000])
+    if not is_noise and not hurried():
+        if trial.error < EASY / brief or _error(trial.network, training[:1000]) < 0.7 * trial.error:
+            whole = min(trial, fit(size, 6000 * length))
+        elif is_spectrum:
+            whole = min(trial, fit(replace(size, depth=4), 5000 * length))
+        else:
+            whole = min(trial, fit(replace(size, width=96, depth=4), 12_000 * length, batch=512))
 
     detail = None
-    if is_spectrum and whole.error > EASY / 4 and not hurried():
+    if is_spectrum and whole.error > EASY / 4 and not is_noise and not hurried():
         patches = count * y_width / PATCH
         steps = 30_000 * effort * min(1, math.sqrt(patches / 1e6))
         fitted = _fit_detail(Size(128 if effort > 2 else 96, 5, periodic=True), training, held_out, steps)
@@ -96,6 +100,12 @@ def _trained(network: Net, loss: Callable[[float], Tensor], held_out: Rows, step
 def _error(network: Network | PatchNetwork, rows: Rows) -> Tensor:
     """The mean absolute error, which a few hard runs do not decide."""
     return (torch.cat([network(x)[0] for x in rows.x.split(128)]) - rows.y).abs().nanmean()
+
+
+def _scatter(rows: Rows) -> Tensor:
+    """An upper bound on the noise in y: how much runs differ from their nearest neighbours."""
+    neighbours = torch.cdist(rows.x[:500], rows.x).topk(2, largest=False).indices[:, 1]
+    return (rows.y[:500] - rows.y[neighbours]).abs().nanmean() / math.sqrt(2)
 
 
 def _smooth_l1(predicted: Tensor, y: Tensor) -> Tensor:

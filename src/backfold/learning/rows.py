@@ -22,7 +22,7 @@ class Rows:
     @property
     def plenty(self) -> float:
         """The share of full training that these rows repay: few are soon learned by heart."""
-        return min(1, max(0.15, (len(self) / 8000) ** 0.5))
+        return min(1, max(0.3, (len(self) / 8000) ** 0.5))
 
     def batch(self, size: int) -> "Rows":
         """Random rows, or all of them where there are no more than `size`."""

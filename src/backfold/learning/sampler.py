@@ -45,7 +45,7 @@ class Sampler:
         anywhere = torch.lerp(self.lower, self.upper, torch.rand(count, len(self.lower)))
         x = self.allowed(torch.lerp(self.draw(count), anywhere, (3 * torch.rand(count, 1) - 1).clamp(0, 1)))
         distances, nearest = self._nearest(x, 1)
-        return x, distances[:, 0] - self.spacing[nearest[:, 0]]
+        return x, distances[:, 0] - 1.1 * self.spacing[nearest[:, 0]]
 
     def _nearest(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
         parts = [torch.cdist(part, self.rows).topk(count, largest=False) for part in x.split(256)]

@@ -37,4 +37,4 @@ class Method(ABC):
 
     @abstractmethod
     def build(self, x_space: Space, y_space: Space) -> Inverse:
-        """An untrained inverse for sized settings. Loading builds it on torch's meta device, where values are unknown."""
+        """An untrained inverse for sized settings. Loading builds it on torch's meta device, without values."""

@@ -85,16 +85,11 @@ class Manifolds(Inverse):
 
     def learn(self, task: Task) -> None:
         lesson = _Lesson(self, task)
-        steps = task.effort * task.training.plenty * 3000
-        rate = self.settings.learning_rate
-        wide = task.y_space.width > task.x_space.width
-        train(
-            self,
-            lesson.spread,
-            Schedule(round(steps * (0.8 if wide else 0.1)) + 20, rate),
-            "Spreading the manifolds",
-        )
-        train(self, lesson.resimulate, Schedule(round(steps) + 40, rate), "Learning the inverse")
+        length, rate = task.effort * task.training.plenty, self.settings.learning_rate
+        # With more outputs than parameters x is nearly determined, and regression finds it where descent sticks.
+        spreading, learning = (2400, 3000) if task.y_space.width > task.x_space.width else (200, 1800)
+        train(self, lesson.spread, Schedule(round(spreading * length) + 20, rate), "Spreading the manifolds")
+        train(self, lesson.resimulate, Schedule(round(learning * length) + 40, rate), "Learning the inverse")
 
 
 class _Lesson:
@@ -119,7 +114,7 @@ class _Lesson:
             inside, choice_loss = self._choose(x, inside, rows.x)
             loss = loss + choice_loss
         wanted = forward(rows.x, rough=True) if self.generated else rows.y
-        error = (forward(inside, rough=True) - wanted).square().mean(-1) + forward.uncertainty(inside).stray
+        error = (forward(inside, rough=True) - wanted).square().mean(-1) + forward.uncertainty.overall(inside).stray
         return loss + _mostly_the_best((error + 1e-6).sqrt(), 0.7)
 
     def _choose(self, x: Tensor, inside: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,6 +13,9 @@ from torch import Tensor
 from backfold.learning.uncertainty import Doubt
 from backfold.search.goal import Goal
 
+# m is measured on the outputs that are easy to predict. The hard ones react more strongly to a wrong x.
+SENSITIVITY = 10
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -44,7 +47,7 @@ def assess(y: Tensor, doubt: Doubt, goal: Goal, carry_over: float) -> Assessment
     # Model errors average out over outputs, so fewer outputs let more through.
     given = 1 if goal.is_exact else (goal.weights > 0).float().mean(-1, keepdim=True)
     blur = doubt.variance * torch.as_tensor(carry_over / given).clamp(max=1)
-    miss = miss_variance(squares, doubt.variance, goal).maximum(goal.mean(blur)[..., None])
+    miss = (SENSITIVITY * miss_variance(squares, doubt.variance, goal)).maximum(goal.mean(blur)[..., None])
     return Assessment(goal, squares * (miss / (miss + doubt.variance)).square(), blur, doubt.stray)
 
 

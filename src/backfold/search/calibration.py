@@ -62,5 +62,5 @@ def _carry_over(forward: ForwardModel, region: Region, rows: Rows) -> float:
 def _shortfall_limit(solver: Solver, query: Query) -> float:
     """A shortfall that reachable targets stay under."""
     assessment = solver.solve(query)[2]
-    usual = 2 * torch.quantile(assessment.shortfall, 0.98) + 4 * query.goal.mean(assessment.blur).median()
+    usual = 3 * torch.quantile(assessment.shortfall, 0.98) + 4 * query.goal.mean(assessment.blur).median()
     return float(usual.clamp(CLOSE_ENOUGH, TOO_FAR))

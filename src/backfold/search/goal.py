@@ -69,4 +69,6 @@ class Goal:
 
     def mean(self, per_output: Tensor) -> Tensor:
         """The weighted mean over outputs."""
+        if self.is_exact:  # every target has the same weights
+            return per_output @ self.weights[0].to(per_output.dtype)
         return (per_output * self.weights).sum(-1)

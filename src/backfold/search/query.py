@@ -58,9 +58,9 @@ class Query:
     def screen(self, x: Tensor) -> Tensor:
         """A quick expected error (candidates, targets), good for sorting."""
         forward = self.setting.forward
-        doubt = forward.uncertainty(x)
+        doubt = forward.uncertainty.overall(x)
         misfit = self.goal.misfit(forward(x, rough=True))
-        return misfit + self.setting.carry_over * self.goal.mean(doubt.variance) + doubt.stray
+        return misfit + self.setting.carry_over * doubt.variance + doubt.stray
 
     def assess(self, x: Tensor) -> tuple[Tensor, Assessment]:
         """The prediction for x and the careful verdict on it."""

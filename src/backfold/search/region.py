@@ -71,7 +71,8 @@ class Region:
     def linearise(self, x: Array) -> tuple[Array, Array]:
         """The excess of each constraint (rows, constraints) and its slopes (rows, constraints, width)."""
         step = 1e-6 * np.eye(x.shape[1])[:, None]
-        slopes = (self._excess(x + step) - self._excess(x - step)) / 2e-6
+        with np.errstate(all="ignore"):
+            slopes = (self._excess(x + step) - self._excess(x - step)) / 2e-6
         return self._excess(x), np.nan_to_num(slopes.transpose(1, 2, 0), posinf=0, neginf=0)
 
     def broken(self, excess: Array) -> Array:

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+
+from backfold.data.dataset import Declared, prepare_dataset
+from backfold.errors import InputError
+from backfold.learning.forward import ForwardModel
+from backfold.learning.networks import Network, Size
+from backfold.learning.runtime import seeded
+from backfold.learning.sampler import Sampler
+from backfold.learning.training import Schedule, train
+
+
+@pytest.mark.parametrize("detail", [None, Size(12, 3, periodic=True)])
+def test_slopes_match_automatic_differentiation(detail):
+    with seeded(0):
+        model, x = ForwardModel(3, 21, 1, Size(16, 2), detail), torch.randn(5, 3)
+    y, slopes = model.linearise(x)
+    expected = torch.autograd.functional.jacobian(lambda x: model(x).sum(0), x)
+    torch.testing.assert_close(y, model(x))
+    torch.testing.assert_close(slopes, expected.permute(1, 2, 0))
+
+
+def test_the_optimiser_solves_a_badly_conditioned_regression():
+    with seeded(0):
+        rotation = torch.linalg.qr(torch.randn(6, 6)).Q
+        hidden = torch.randn(200, 6)
+        x, y = hidden * torch.logspace(0, -1, 6) @ rotation, 0.1 * hidden[:, 5:]
+        layer = torch.nn.Linear(6, 1)
+        loss = train(layer, lambda _: (layer(x) - y).square().mean(), Schedule(600, rate=2e-2), "")
+    assert loss < 1e-4 * y.var()
+    torch.testing.assert_close(layer.weight[0], rotation[5], atol=0.02, rtol=0)
+
+
+def test_the_best_checkpoint_is_kept():
+    with seeded(0):
+        network, x = Network(1, 1, Size(4, 1)), torch.zeros(1, 1)
+    score = train(network, lambda _: -network(x).sum(), Schedule(300), "", lambda: network(x).abs().sum())
+    assert network(x).abs().item() == score < 0.5
+
+
+def test_a_loss_that_is_never_finite_is_an_error():
+    network = Network(1, 1, Size(4, 1))
+    with pytest.raises(InputError, match="diverged"):
+        train(network, lambda _: network(torch.zeros(1, 1)).sum() * torch.inf, Schedule(50), "Learning")
+    assert all(weight.isfinite().all() for weight in network.parameters())
+
+
+def test_generated_x_follows_correlated_skewed_runs():
+    rng = np.random.default_rng(0)
+    first = rng.gamma(4, size=3000)
+    x = np.column_stack([first, first + 0.2 * rng.standard_normal(3000)])
+    data = prepare_dataset(x, x.sum(axis=1), Declared(), seed=0)
+    with seeded(0):
+        draws = data.x_space.decode(Sampler(torch.from_numpy(data.x), data.x_space).draw(5000).numpy())
+    assert len(np.unique(draws[:, 0])) > 4900
+    assert np.diff(draws).std() == pytest.approx(0.2, rel=0.4)
+    assert np.median(draws[:, 0]) == pytest.approx(np.median(first), rel=0.15)
+    assert (draws >= x.min(axis=0)).all()
