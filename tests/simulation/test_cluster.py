@@ -74,6 +74,17 @@ def test_any_function_maps_and_a_crash_spares_the_workers(cluster):
     assert all(process.poll() is None for process in cluster.processes)
 
 
+def test_solve_and_improve_give_their_local_results(cluster, monkeypatch):
+    cluster.fill_up()
+    x, y = bf.problems.get("arm").sample(100)
+    model = bf.fit(x, y, effort=0.01)
+    monkeypatch.setattr("backfold.model.solving.MOST_PER_BLOCK", 6)
+    local, spread = (model.solve(y[:25], 2, simulator="arm", scheduler=where) for where in (None, cluster.address))
+    assert spread.to_frame().equals(local.to_frame())
+    local, spread = (bf.improve(model, y[:3], "arm", 4, scheduler=where) for where in (None, cluster.address))
+    assert spread.history.equals(local.history)
+
+
 def test_killing_the_driver_and_resuming_gives_the_local_table(
     cluster, gated, launch, waiting, wait_for, has_ended, cli, folder
 ):

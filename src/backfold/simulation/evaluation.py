@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Iterator
 from contextlib import closing
 from numbers import Real
 
@@ -39,92 +39,51 @@ def evaluate(
     The rows are the runs numbered from `first`, and a run's noise follows from `seed` and its number, so
     give later calls later numbers. Runs that `journal` has with the same x are reused; new ones go into it.
     """
-    require_count("seed", seed, least=0)
     require_count("first", first, least=0)
-    check_time_limit(time_limit, workers)
-    rows: Array = np.asarray(x, dtype=x_dtype(problem))
-    if rows.ndim != 2 or rows.shape[1] != len(problem.parameters):
-        raise InputError(f"x must have shape (rows, {len(problem.parameters)}), not {rows.shape}.")
-    parts = [Runs.failures(np.arange(0), rows[:0], "") if journal is None else journal.find(rows, first)]
-    missing = np.setdiff1d(first + np.arange(len(rows)), parts[0].numbers, assume_unique=True)
-    if len(missing):
-        plan = _Plan(rows, first, missing, batch_size(problem))
-        failed_before = False
-        with (
-            progress(f"Simulating {problem.name}", len(missing)) as advance,
-            closing(_finished(plan, Runner(problem, int(seed), time_limit), workers)) as finished,
-        ):
-            for runs in finished:
-                if journal is not None:
-                    journal.add(runs)
-                parts.append(runs)
-                advance(len(runs))
-                if not failed_before and (failed_before := bool(runs.failed.any())):
-                    note(f"A run failed, and the others go on: {runs.reasons[runs.failed][0]}")
-    return Runs.join(parts).latest().with_width(len(problem.y_names))
+    with closing(Evaluator(problem, seed, workers, time_limit)) as evaluator:
+        rows: Array = np.asarray(x, dtype=x_dtype(problem))
+        if rows.ndim != 2 or rows.shape[1] != len(problem.parameters):
+            raise InputError(f"x must have shape (rows, {len(problem.parameters)}), not {rows.shape}.")
+        known = None if journal is None else journal.find(rows, first)
+        return evaluator.run(first + np.arange(len(rows)), rows, journal, known)
 
 
-def check_time_limit(seconds: float | None, workers: Workers) -> None:
-    if seconds is None:
-        return
-    if not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
-        raise InputError(f"The time limit must be a positive number of seconds, not {seconds!r}.")
-    if workers.workers == 0:
-        raise InputError("A time limit needs a process that can be stopped; use at least 1 worker.")
+class Evaluator:
+    """Runs one problem round after round. Its workers start when first needed, and stay until `close`."""
 
+    def __init__(self, problem: Problem, seed: int, workers: Workers, time_limit: float | None) -> None:
+        require_count("seed", seed, least=0)
+        check_time_limit(time_limit, workers)
+        self._runner, self._workers = Runner(problem, int(seed), time_limit), workers
+        self._pool: Pool | None = None
+        self._failed_before = False
 
-class _Plan:
-    """The runs still to hand out.
+    def run(self, numbers: Array, x: Array, journal: Journal | None = None, known: Runs | None = None) -> Runs:
+        """The runs with these ascending numbers, at the rows of x. Those among `known` are not repeated."""
+        problem = self._runner.problem
+        parts = [Runs.failures(numbers[:0], x[:0], "") if known is None else known]
+        if len(missing := np.flatnonzero(~np.isin(numbers, parts[0].numbers))):
+            with progress(f"Simulating {problem.name}", len(missing)) as advance:
+                for runs in self._finished(_Plan(numbers, x, missing, batch_size(problem))):
+                    if journal is not None:
+                        journal.add(runs)
+                    parts.append(runs)
+                    advance(len(runs))
+                    if not self._failed_before and runs.failed.any():
+                        self._failed_before = True
+                        note(f"A run failed, and the others go on: {runs.reasons[runs.failed][0]}")
+        return Runs.join(parts).latest().with_width(len(problem.y_names))
 
-    A batch always covers the same runs, so neither its noise nor its rounding depends on the workers.
-    All other rows have seeds of their own, and travel in chunks whose size follows their speed.
-    """
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
 
-    def __init__(self, x: Array, first: int, missing: Array, batch: int) -> None:
-        self._x, self._first, self._size = x, first, 1
-        self._suspects: deque[int] = deque()
-        self._singles: deque[int] = deque()
-        self._batches: deque[Array] = deque()
-        if batch == 1:
-            self._singles.extend(missing.tolist())
-            return
-        for numbers in np.split(missing, np.flatnonzero(np.diff((missing - first) // batch)) + 1):
-            offset = numbers[0] - first
-            if offset % batch == 0 and len(numbers) == min(batch, len(x) - offset) > 1:
-                self._batches.append(numbers)
-            else:
-                self._singles.extend(numbers.tolist())
-
-    def __bool__(self) -> bool:
-        return bool(self._suspects or self._singles or self._batches)
-
-    def take(self) -> Chunk:
-        together = not (self._suspects or self._singles)
-        if together:
-            numbers = self._batches.popleft()
-        elif self._suspects:
-            numbers = np.array([self._suspects.popleft()])
-        else:
-            numbers = np.array([self._singles.popleft() for _ in range(min(self._size, len(self._singles)))])
-        return Chunk(numbers, self._x[numbers - self._first], together)
-
-    def returned(self, chunk: Chunk, done: int, seconds: float) -> None:
-        """Take back the rows that the worker did not finish, and learn how many fit a chunk."""
-        self._singles.extendleft(chunk.numbers[done:][::-1].tolist())
-        if not chunk.together:
-            fitting = int(0.5 * CHUNK_SECONDS * done / max(seconds, 1e-9))
-            self._size = max(1, min(fitting, 4 * done, LARGEST_CHUNK))
-
-    def lost(self, chunk: Chunk) -> None:
-        """One row of the chunk hung or crashed; each runs alone to show which."""
-        self._suspects.extend(chunk.numbers.tolist())
-        self._size = 1
-
-
-def _finished(plan: _Plan, runner: Runner, workers: Workers) -> Generator[Runs, None, None]:
-    limit = runner.time_limit
-    isolated = limit is not None or not is_built_in(runner.problem)
-    with closing(Pool(runner, workers, isolated)) as pool:
+    def _finished(self, plan: "_Plan") -> Iterator[Runs]:
+        limit = self._runner.time_limit
+        if self._pool is None:
+            isolated = limit is not None or not is_built_in(self._runner.problem)
+            self._pool = Pool(self._runner, self._workers, isolated)
+        pool = self._pool
         while plan or pool.in_flight:
             while pool.room and plan:
                 chunk = plan.take()
@@ -142,3 +101,59 @@ def _finished(plan: _Plan, runner: Runner, workers: Workers) -> Generator[Runs, 
                 else:
                     reason = too_slow(limit) if limit and outcome.late else outcome.reason
                     yield Runs.failures(chunk.numbers, chunk.x, reason)
+
+
+def check_time_limit(seconds: float | None, workers: Workers) -> None:
+    if seconds is None:
+        return
+    if not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
+        raise InputError(f"The time limit must be a positive number of seconds, not {seconds!r}.")
+    if workers.workers == 0:
+        raise InputError("A time limit needs a process that can be stopped; use at least 1 worker.")
+
+
+class _Plan:
+    """The rows still to hand out.
+
+    A batch always covers the same runs, so neither its noise nor its rounding depends on the workers.
+    All other rows have seeds of their own, and travel in chunks whose size follows their speed.
+    """
+
+    def __init__(self, numbers: Array, x: Array, missing: Array, batch: int) -> None:
+        self._numbers, self._x, self._size = numbers, x, 1
+        self._suspects: deque[int] = deque()
+        self._singles: deque[int] = deque()
+        self._batches: deque[Array] = deque()
+        if batch == 1:
+            self._singles.extend(missing.tolist())
+            return
+        for rows in np.split(missing, np.flatnonzero(np.diff(missing // batch)) + 1):
+            if rows[0] % batch == 0 and len(rows) == min(batch, len(x) - rows[0]) > 1:
+                self._batches.append(rows)
+            else:
+                self._singles.extend(rows.tolist())
+
+    def __bool__(self) -> bool:
+        return bool(self._suspects or self._singles or self._batches)
+
+    def take(self) -> Chunk:
+        together = not (self._suspects or self._singles)
+        if together:
+            rows = self._batches.popleft()
+        elif self._suspects:
+            rows = np.array([self._suspects.popleft()])
+        else:
+            rows = np.array([self._singles.popleft() for _ in range(min(self._size, len(self._singles)))])
+        return Chunk(self._numbers[rows], self._x[rows], together)
+
+    def returned(self, chunk: Chunk, done: int, seconds: float) -> None:
+        """Take back the rows that the worker did not finish, and learn how many fit a chunk."""
+        self._singles.extendleft(self._numbers.searchsorted(chunk.numbers)[done:][::-1].tolist())
+        if not chunk.together:
+            fitting = int(0.5 * CHUNK_SECONDS * done / max(seconds, 1e-9))
+            self._size = max(1, min(fitting, 4 * done, LARGEST_CHUNK))
+
+    def lost(self, chunk: Chunk) -> None:
+        """One row of the chunk hung or crashed; each runs alone to show which."""
+        self._suspects.extend(self._numbers.searchsorted(chunk.numbers).tolist())
+        self._size = 1

@@ -1,0 +1,137 @@
+"""backfold improve"""
+
+from pathlib import Path
+
+from backfold.cli.options import Output, Reading, Repeated, intervals, pairs, rows_to_answer
+from backfold.cli.workers import SchedulerOption, WorkersOption
+from backfold.data.tables.layout import AUTOMATIC
+from backfold.errors import InputError
+
+
+def improve(
+    model: Path,
+    targets: Path | None = None,
+    /,
+    *,
+    simulator: str,
+    budget: int = 30,
+    output: Output = None,
+    runs: Path | None = None,
+    history: Path | None = None,
+    plot: Path | None = None,
+    save_model: Path | None = None,
+    good_enough: float | None = None,
+    target: Repeated = (),
+    weight: Repeated = (),
+    fixed: Repeated = (),
+    bounds: Repeated = (),
+    constraint: Repeated = (),
+    parameters: Path | None = None,
+    folder: Path | None = None,
+    seed: int = 0,
+    workers: WorkersOption = 1,
+    scheduler: SchedulerOption = None,
+    time_limit: float | None = None,
+    retry_failed: bool = False,
+    same_simulator: bool = False,
+    layout: Reading = AUTOMATIC,
+) -> None:
+    """Improve designs with a few runs of the true simulator.
+
+    Parameters
+    ----------
+    model
+        A file from `fit`.
+    targets
+        A table with one target per row, as for `solve`.
+    simulator
+        A built-in name, file.py:function or TOML file.
+    budget
+        The most simulator calls for each target. A larger budget continues an earlier search.
+    runs
+        The table that keeps every run; else NAME.runs.csv, after the output or the model. The same command continues.
+    history
+        A table of every call: its target, design and true error.
+    plot
+        A figure of the true error against calls (.png, .pdf, .svg).
+    save_model
+        A file for the model after it has learned from the runs.
+    good_enough
+        The mean squared error at which a target stops; else a miss of 0.01% of y's spread.
+    target
+        NAME=VALUE, 'NAME>=VALUE' or NAME=LOW..HIGH, in place of a file.
+    weight
+        NAME=WEIGHT of an output; the others weigh 1.
+    fixed
+        NAME=VALUE of a parameter.
+    bounds
+        NAME=LOW..HIGH for a parameter, or NAME=A,B for a category.
+    constraint
+        A formula such as 'gap + diameter <= period'.
+    parameters
+        The TOML file with a function's parameters, if it is not file.toml beside file.py.
+    folder
+        The files of a built-in problem that needs some.
+    seed
+        For methods that draw at random, and for a noisy simulator.
+    time_limit
+        Seconds after which a run is stopped and counts as failed.
+    retry_failed
+        Give the calls of failed runs back to their targets.
+    same_simulator
+        Continue although the simulator's code has changed, because its results have not.
+    """
+    from backfold.data.files import check_output
+    from backfold.data.tables.write import check_table_output, write_table
+    from backfold.simulation import load_problem
+
+    runs = runs or (output.parent / f"{output.stem}.runs.csv" if output else Path(f"{model.stem}.runs.csv"))
+    inputs = [model, targets, parameters]
+    for table in (output, runs, history):
+        check_table_output(table, inputs)
+    check_output(save_model, inputs)
+    if plot is not None:
+        from backfold.reports.spectra import check_figure_output
+
+        check_figure_output(plot, inputs)
+    _require_apart(runs, [output, history, plot, save_model])
+    rows = rows_to_answer(targets, target, "--target", layout, ranges=True)
+
+    from backfold.model.file import load
+    from backfold.studies import improve as study
+
+    result = study.improve(
+        load(model),
+        rows,
+        load_problem(simulator, parameters, folder=folder),
+        budget,
+        runs=runs,
+        good_enough=good_enough,
+        weights=pairs(weight, "--weight"),
+        fixed=pairs(fixed, "--fixed"),
+        bounds=intervals(bounds),
+        constraints=constraint,
+        seed=seed,
+        workers=workers,
+        scheduler=scheduler,
+        time_limit=time_limit,
+        retry_failed=retry_failed,
+        same_simulator=same_simulator,
+    )
+    write_table(result.to_frame(), output)
+    if history is not None:
+        write_table(result.history, history)
+    if plot is not None:
+        result.plot(plot)
+    if save_model is not None:
+        result.model.save(save_model)
+
+
+def _require_apart(runs: Path, outputs: list[Path | None]) -> None:
+    from backfold.simulation.run_table import companions
+
+    taken = {path.resolve() for path in (runs, *companions(runs))}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"{path} would be written twice; give each output a name of its own.")
+        taken.add(path.resolve())

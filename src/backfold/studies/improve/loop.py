@@ -1,0 +1,151 @@
+"""The loop: every open target asks for one design, the simulator runs them all, and each learns from its run."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backfold.data.arrays import Array
+from backfold.data.files import PathLike
+from backfold.data.inputs import numbers_by_column
+from backfold.data.targets import Targets, read_targets
+from backfold.errors import InputError, require_count, require_positive
+from backfold.learning.runtime import threads
+from backfold.model.model import Model
+from backfold.model.simulator import Simulator
+from backfold.notes import note
+from backfold.search.goal import Goal
+from backfold.search.query import Query
+from backfold.search.region import Region
+from backfold.search.solver import Solver
+from backfold.simulation import Evaluator, Journal, Workers
+from backfold.simulation.run_table import RunFiles, run_table
+from backfold.studies.improve.aim import Aim
+from backfold.studies.improve.ledger import MOST_CALLS, Ledger, design_key, first_number
+from backfold.studies.improve.result import Improvement
+from backfold.studies.improve.search import Search
+
+OTHER_PROPOSALS = 8
+HOPELESS = 20  # failed runs without a success, over at least three calls, that show a broken simulator
+MOST_CELLS = 100_000_000
+SECONDS_BETWEEN_NOTES = 5
+
+
+def improve(
+    model: Model,
+    targets: Any,
+    simulator: Any,
+    budget: int = 30,
+    *,
+    runs: PathLike | None = None,
+    good_enough: float | None = None,
+    weights: Any = None,
+    fixed: Any = None,
+    bounds: Any = None,
+    constraints: str | Sequence[str] | None = None,
+    seed: int = 0,
+    workers: int = 1,
+    scheduler: str | None = None,
+    time_limit: float | None = None,
+    retry_failed: bool = False,
+    same_simulator: bool = False,
+) -> Improvement:
+    """The best design for each target that at most `budget` calls of the true simulator can find.
+
+    Parameters
+    ----------
+    targets, weights, fixed, bounds, constraints
+        As for `Model.solve`.
+    simulator
+        A problem, its name or file, or a function of the model's parameters.
+    budget
+        The most calls for each target.
+    runs
+        A table to write all runs to. Each is saved beside it as it finishes, so that the same call continues.
+    good_enough
+        The mean squared error, in y's units, at which a target stops. By default it stops when every range holds
+        and the miss is below 0.01% of y's spread.
+    seed, workers, scheduler, time_limit, retry_failed, same_simulator
+        As for `simulate`.
+
+    >>> improve(model, {"cie_x": 0.3, "cie_y": 0.5}, "solver.toml", budget=20, runs="more.csv").designs
+    """
+    if not isinstance(model, Model):
+        raise InputError(f"improve needs a model from fit or load, not a {type(model).__name__}.")
+    require_count("budget", budget)
+    if good_enough is not None:
+        require_positive("good_enough", good_enough)
+    wanted = read_targets(targets, model.y_space, model.x_names)
+    if budget > (most := min(MOST_CALLS, MOST_CELLS // (len(wanted) * (model.x_space.width + model.y_space.width)))):
+        raise InputError(f"The budget can be at most {most:,} for {len(wanted):,} such targets; ask for less.")
+    truth = Simulator.bind(simulator, model.x_space, model.y_space)
+    evaluator = Evaluator(truth.problem, seed, Workers(workers, scheduler), time_limit)
+    files = None if runs is None else RunFiles(Path(runs))
+
+    setting = model.setting(fixed, bounds, constraints, seed)
+    goal = Goal.of(wanted, numbers_by_column(weights, model.y_names, "weight", 1), model.y_space)
+    first = model.solve(wanted, weights=weights, fixed=fixed, bounds=bounds, constraints=constraints, seed=seed)
+    solver = Solver(model.inverse.propose, OTHER_PROPOSALS)
+    numbers: list[int] = []
+    searches: dict[int, Search] = {}  # equal targets share one
+    for row, design in enumerate(first.x[:, 0]):
+        target, shares = wanted[row : row + 1], goal.weights[row].double().numpy()
+        numbers.append(first_number(_question(target, shares, setting.region)))
+        aim = Aim.of(target, shares, model.y_space, good_enough)
+        searches.setdefault(numbers[-1], Search(aim, Query(goal[row : row + 1], setting), solver, design))
+
+    with ExitStack() as stack:
+        journal = None
+        if files is not None:
+            journal = stack.enter_context(Journal(files.journal, truth.problem, seed, same_simulator))
+            journal.retry_failed = retry_failed
+            files.require_ours(journal)
+        ledger = Ledger(truth, evaluator, journal)
+
+        def keep_runs() -> pd.DataFrame:
+            table = run_table(truth.problem, ledger.runs, model.y_names)
+            if files is not None and journal is not None:
+                files.write(table, truth.problem, journal)
+            return table
+
+        try:
+            with closing(evaluator):
+                _run_rounds(searches, ledger, budget)
+        except KeyboardInterrupt:
+            if journal is not None and not journal.runs.failed.all():
+                keep_runs()
+                note("Repeat the command to continue.")
+            raise
+        result = Improvement.of(model, first, goal, [searches[number] for number in numbers], keep_runs())
+    note(f"{result.summary()} {ledger.paid:,} calls were new.")
+    return result
+
+
+def _run_rounds(searches: dict[int, Search], ledger: Ledger, budget: int) -> None:
+    """`searches` are keyed by the number of their first run."""
+    noted, waiting = time.monotonic(), searches
+    for call in range(budget):
+        with threads(1):
+            designs = {first + call: x for first, search in waiting.items() if (x := search.ask()) is not None}
+        waiting = {number - call: searches[number - call] for number in designs}
+        if not waiting or (call >= 3 and ledger.paid >= HOPELESS and not ledger.has_worked):
+            return
+        for number, run in ledger.run(designs).items():
+            waiting[number - call].tell(run)
+        if time.monotonic() > noted + SECONDS_BETWEEN_NOTES:
+            noted, met = time.monotonic(), sum(search.is_met for search in searches.values())
+            error = np.median([search.errors[search.best] for search in searches.values()])
+            note(
+                f"Call {call + 1} of {budget}: median true error {error:.3g}; {met:,} of {len(searches):,} targets met."
+            )
+
+
+def _question(target: Targets, weights: Array, region: Region) -> object:
+    """All that makes one target's search differ from another's, as plain values."""
+    limits = region.space.limits.tolist(), [column.step and float(column.step) for column in region.space.columns]
+    rules = region.banned.tolist(), sorted(constraint.text for constraint in region.constraints)
+    return design_key(target.low[0]), design_key(target.high[0]), [f"{w:.3g}" for w in weights], limits, rules
