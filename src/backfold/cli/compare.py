@@ -1,0 +1,74 @@
+"""backfold compare"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from backfold.cli.options import NO_COLUMNS, Columns, Effort, Reading, as_effort
+from backfold.cli.workers import SchedulerOption, WorkersOption
+from backfold.data.tables.layout import AUTOMATIC
+
+
+def compare(
+    runs: Path,
+    outputs: Path | None = None,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    methods: str | None = None,
+    simulator: str | None = None,
+    targets: int = 200,
+    effort: Effort = "normal",
+    seed: int = 0,
+    device: str | None = None,
+    workers: WorkersOption = 1,
+    scheduler: SchedulerOption = None,
+    columns: Columns = NO_COLUMNS,
+    layout: Reading = AUTOMATIC,
+) -> None:
+    """Rank the methods on a table of runs by error, with their time and size.
+
+    Parameters
+    ----------
+    runs
+        A table with one run per row, or with just the parameters if a second file holds the outputs.
+    outputs
+        A table of the outputs.
+    output
+        Also write the leaderboard to this table (.csv, .xlsx, .parquet, .npz).
+    methods
+        Names separated by commas, such as mmn,tandem,na; all methods by default.
+    simulator
+        A built-in name, file.py:function or TOML file to score the designs. Without it a separate forward model does.
+    targets
+        The most runs to set aside as targets.
+    seed
+        The same seed gives the same targets and errors.
+    device
+        cpu or cuda; a GPU is used where there is one.
+    """
+    from backfold.data.tables.runs import read_runs
+    from backfold.data.tables.write import check_table_output, write_table
+
+    check_table_output(output, [runs, outputs])
+    x, y = read_runs([path for path in (runs, outputs) if path], columns.x, columns.y, layout)
+
+    from backfold.studies.compare import compare as run
+
+    board = run(
+        x,
+        y,
+        None if methods is None else methods.replace(",", " ").split(),
+        simulator=simulator,
+        targets=targets,
+        **vars(columns.declared()),
+        effort=as_effort(effort),
+        seed=seed,
+        device=device,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    print(board)
+    if output is not None:
+        write_table(board.to_frame(), output)

@@ -1,0 +1,247 @@
+"""The methods side by side on the user's own runs. docs/compare.md describes the rules."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from backfold.data.arrays import Array
+from backfold.data.dataset import FEWEST_RUNS, Declared, prepare_dataset
+from backfold.data.inputs import as_table
+from backfold.data.space import Space
+from backfold.errors import InputError, require_count
+from backfold.learning.runtime import pick_device
+from backfold.learning.training import effort_factor
+from backfold.methods import METHODS, as_method
+from backfold.methods.method import Method
+from backfold.model.fitting import Groundwork, prepare
+from backfold.model.simulator import Simulator
+from backfold.notes import note, progress, quiet
+from backfold.search.solver import DEFAULT_STEPS
+from backfold.simulation import Workers, map_items
+
+MODES = {"one pass": 0, "refined": DEFAULT_STEPS}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Leaderboard:
+    """One row for each method and mode, best first within a mode.
+
+    Attributes
+    ----------
+    targets
+        The y that every method was asked for.
+    simulated
+        Whether the judge was the true simulator, rather than a forward model trained apart.
+    judge_mse
+        The judge's own error on the runs that the targets come from.
+    """
+
+    table: pd.DataFrame
+    targets: pd.DataFrame
+    simulated: bool
+    judge_mse: float
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns are explained in docs/compare.md."""
+        return self.table.copy()
+
+    @property
+    def scoring(self) -> str:
+        """How the errors were measured, in words."""
+        start = f"The {len(self.targets):,} targets are runs that were set aside before any fitting."
+        if self.simulated:
+            return f"{start} Scored on the simulator, which repeats those runs with MSE {self.judge_mse:.3g}."
+        return (
+            f"{start} With no simulator, a separate forward model, trained apart, scored the designs. "
+            f"Its own MSE is {self.judge_mse:.3g}; it cannot tell apart errors of that size or less, "
+            "and it can misjudge designs that lie far from the runs."
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.table.to_string(index=False, float_format='{:.3g}'.format)}\n{self.scoring}"
+
+    def _repr_html_(self) -> str:
+        return f"{self.table.to_html(index=False, float_format='{:.3g}'.format)}<p>{escape(self.scoring)}</p>"
+
+
+def compare(
+    x: Any,
+    y: Any,
+    methods: str | Method | Sequence[str | Method] | None = None,
+    *,
+    simulator: Any = None,
+    targets: int = 200,
+    bounds: Any = None,
+    steps: Any = None,
+    log: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    noise: Any = None,
+    relative_noise: Any = None,
+    effort: str | float = "normal",
+    seed: int = 0,
+    device: str | None = None,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> Leaderboard:
+    """Fit each method on these runs, and measure its error, time and size. Other arguments are those of `fit`.
+
+    Parameters
+    ----------
+    methods
+        Names or settings; all methods by default.
+    simulator
+        A problem, or its name or file, to score the designs. Without it a separate forward model does.
+    targets
+        The most runs to set aside as targets; a small table gives fewer.
+    workers, scheduler
+        Local processes, or a Dask scheduler's address, for the fits and the simulator.
+
+    >>> compare(x, y, ["mmn", MMN(manifolds=12), "na"], effort="quick")
+    """
+    require_count("targets", targets, least=2)
+    require_count("seed", seed, least=0)
+    chosen, crew, factor = _methods(methods), Workers(workers, scheduler), effort_factor(effort)
+    pick_device(device)
+    declared = Declared(bounds, steps, log, categorical, noise, relative_noise)
+    split = _set_aside(x, y, declared, targets, seed)
+    if simulator is not None:
+        # Run first, so that a simulator that does not suit the table fails before the long work.
+        truth = Simulator.bind(simulator, split.x_space, split.y_space)
+        own = truth.run(split.target_x, seed, crew)
+        if np.isnan(own).all():
+            raise InputError("The simulator failed on every run of the table that it was given; check its parameters.")
+
+    seeds = [seed] if simulator is not None else [seed, seed + 1]
+    with progress("Comparing", len(seeds) + len(chosen)) as advance:
+        grounds, entries = {}, {}
+        for index, ground in map_items(partial(_prepare, split.x, split.y, declared, factor, device), seeds, crew):
+            grounds[index] = ground
+            advance(1)
+        for index, entry in map_items(partial(_enter, grounds[0], split.targets), chosen, crew):
+            entries[index] = entry
+            advance(1)
+    rows = _entered([entries[index] for index in range(len(chosen))], chosen)
+    designs = np.stack([row.pop("x") for row in rows])
+    if simulator is None:
+        own, achieved = (_predict(grounds[1], values) for values in (split.target_x, designs))
+    else:
+        achieved = truth.run(designs, seed + 1, crew)
+    table = pd.concat([pd.DataFrame(rows), pd.DataFrame(map(split.score, achieved))], axis=1)
+    return Leaderboard(_ranked(table), split.targets, simulator is not None, split.score(own)["mse"])
+
+
+def _methods(given: str | Method | Sequence[str | Method] | None) -> list[Method]:
+    given = list(METHODS) if given is None else [given] if isinstance(given, str | Method) else given
+    if not len(given):
+        raise InputError("There is no method to compare; name at least one.")
+    return list(dict.fromkeys(map(as_method, given)))
+
+
+@dataclass(frozen=True)
+class _Split:
+    """The runs to fit on, and those set aside."""
+
+    x: pd.DataFrame
+    y: pd.DataFrame
+    target_x: Array
+    targets: pd.DataFrame
+    x_space: Space
+    y_space: Space
+
+    def score(self, achieved: Array) -> dict[str, float]:
+        """The errors of y (targets, M), over the outputs that each target gives."""
+        space = self.y_space
+        wanted, got = space.encode(self.targets.to_numpy()), space.encode(achieved)
+        failed = (np.isnan(got) & ~np.isnan(wanted)).any(axis=1)
+        mse, relative = (
+            pd.DataFrame(miss[~failed] ** 2).mean(axis=1)
+            for miss in (space.unscaled(got) - space.unscaled(wanted), got - wanted)
+        )
+        return {
+            "relative_error": relative.mean() ** 0.5,
+            "mse": mse.mean(),
+            "mse_se": mse.std() / max(len(mse), 1) ** 0.5,
+            "failed": int(failed.sum()),
+        }
+
+
+def _set_aside(x: Any, y: Any, declared: Declared, count: int, seed: int) -> _Split:
+    """Targets are cleaned as `fit` cleans runs, and every repeat of a target's x leaves the table with it."""
+    data = prepare_dataset(x, y, declared, seed)
+    x_space, y_space = data.x_space, data.y_space
+    # A label that only the targets have could be neither asked for nor judged.
+    labels = np.hstack([data.x[:, x_space.categorical], data.y[:, y_space.categorical]]) == 1
+    known = ~(labels[: data.held_out] & ~labels[data.held_out :].any(axis=0)).any(axis=1)
+    rows = np.flatnonzero(known)[:count]
+
+    x_values, y_values = as_table(x, "x").values, as_table(y, "y").values
+    taken = pd.MultiIndex.from_arrays(list(data.x[rows].T))
+    rest = ~pd.MultiIndex.from_arrays(list(x_space.encode(x_values).astype(np.float32).T)).isin(taken)
+    if len(rows) < 2 or len(data.x) - (~rest).sum() < FEWEST_RUNS:
+        raise InputError(f"Fewer than {FEWEST_RUNS} runs are left once the targets are set aside; add distinct runs.")
+    blank = np.isnan(data.y[rows][:, [span.start for span in y_space.spans]])
+    targets = y_space.to_frame(np.where(blank, np.nan, y_space.decode(data.y[rows])))
+    frames = x_space.to_frame(x_values[rest]), y_space.to_frame(y_values[rest])
+    return _Split(*frames, x_space.decode(data.x[rows]), targets, x_space, y_space)
+
+
+def _prepare(x: Any, y: Any, declared: Declared, effort: float, device: str | None, seed: int) -> Groundwork:
+    with quiet():
+        return prepare(x, y, declared, effort, seed, device)
+
+
+def _predict(judge: Groundwork, x: Array) -> Array:
+    task = judge.task
+    coordinates = torch.as_tensor(task.x_space.encode(x), dtype=torch.float32, device=judge.device)
+    return task.y_space.decode(task.forward(coordinates).cpu().numpy())
+
+
+def _enter(ground: Groundwork, targets: pd.DataFrame, method: Method) -> list[dict[str, Any]] | InputError:
+    """A method's designs and costs in each mode, or why it cannot take these runs."""
+    with quiet():
+        started = time.perf_counter()
+        try:
+            model = ground.fit(method)
+        except InputError as refusal:
+            return refusal
+        cost = {"fit_s": time.perf_counter() - started, "weights": sum(w.numel() for w in model.inverse.parameters())}
+        model.solve(targets[:1])  # the first answer fills caches
+        rows = []
+        for mode, steps in MODES.items():
+            started = time.perf_counter()
+            x = model.solve(targets, refine=steps).x[:, 0]
+            each = 1000 * (time.perf_counter() - started) / len(targets)
+            rows.append({"mode": mode, "method": _label(method), "ms_per_target": each, **cost, "x": x})
+    return rows
+
+
+def _entered(entries: list[list[dict[str, Any]] | InputError], methods: list[Method]) -> list[dict[str, Any]]:
+    """One method's refusal does not throw away the others' work."""
+    rows = [row for entry in entries if isinstance(entry, list) for row in entry]
+    for entry, method in zip(entries, methods, strict=True):
+        if isinstance(entry, InputError):
+            if not rows:
+                raise entry
+            note(f"Left out {_label(method)}: {entry}")
+    return rows
+
+
+def _label(method: Method) -> str:
+    default = asdict(type(method)())
+    changed = ", ".join(f"{key}={value}" for key, value in asdict(method).items() if value != default[key])
+    return f"{method.name}({changed})" if changed else method.name
+
+
+def _ranked(table: pd.DataFrame) -> pd.DataFrame:
+    """A design that the simulator cannot run is worse than any that it can."""
+    table = table.sort_values(["mode", "failed", "relative_error"], ignore_index=True)
+    table["rank"] = table.groupby("mode").cumcount() + 1
+    errors = ["relative_error", "mse", "mse_se", *(["failed"] if table["failed"].any() else [])]
+    return table[["mode", "rank", "method", *errors, "ms_per_target", "fit_s", "weights"]]
