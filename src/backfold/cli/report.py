@@ -1,0 +1,82 @@
+"""backfold report"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from backfold.cli.options import Reading, Repeated, pairs
+from backfold.data.tables.layout import AUTOMATIC
+from backfold.errors import InputError
+from backfold.notes import note
+
+
+def report(
+    model: Path,
+    table: Path | None = None,
+    designs: Path | None = None,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    target: Repeated = (),
+    observed: Repeated = (),
+    proposals: int = 3,
+    simulator: str | None = None,
+    seed: int = 0,
+    layout: Reading = AUTOMATIC,
+) -> None:
+    """Write one HTML page about a model, and about its answers to targets or observations.
+
+    Parameters
+    ----------
+    model
+        A file from `fit`.
+    table
+        Targets to solve, observations for a posterior method, or designs from `solve`.
+    designs
+        Designs from `solve`, to show beside their targets without solving again.
+    output
+        The page to write, such as report.html.
+    target
+        NAME=VALUE, 'NAME>=VALUE' or NAME=LOW..HIGH, in place of a file of targets.
+    observed
+        NAME=VALUE of an output, in place of a file of observations.
+    proposals
+        Designs per target.
+    simulator
+        A built-in name, file.py:function or TOML file that runs each design, to show its true outputs.
+    seed
+        For methods that draw at random, and for a noisy simulator.
+    """
+    from backfold.data.tables.read import read_table
+    from backfold.methods.posterior import Posterior
+    from backfold.model.file import load
+    from backfold.reports import page
+    from backfold.reports.saved_designs import is_designs_table, restore_designs
+
+    page.check_page_output(output, [model, table, designs])
+    fitted = load(model)
+    files = [read_table(path, layout, ranges=True, expected=fitted.y_names) for path in (table, designs) if path]
+    saved = [frame for frame in files if is_designs_table(frame)]
+    asked = [frame for frame in files if not is_designs_table(frame)]
+    given = [
+        *asked,
+        *(pairs(items, option) for option, items in (("--target", target), ("--observed", observed)) if items),
+    ]
+    if len(given) > 1 or len(saved) > 1 or (saved and observed):
+        raise InputError(
+            "Give targets or observations once, as a file or as options, and at most one table of designs."
+        )
+    wants_draws = bool(observed or (asked and not saved and not simulator and isinstance(fitted.inverse, Posterior)))
+    if simulator and (saved or wants_draws or not given):
+        raise InputError("--simulator checks designs as they are solved; give it targets and no table of designs.")
+
+    found = draws = None
+    if saved:
+        found = restore_designs(fitted, saved[0], given[0] if given else None)
+    elif wants_draws:
+        draws = fitted.sample(given[0], seed=seed)
+    elif given:
+        found = fitted.solve(given[0], proposals, simulator=simulator, seed=seed)
+    page.report(fitted, output, designs=found, draws=draws)
+    note(f"Saved {output}; open it in a browser.")
