@@ -1,8 +1,8 @@
 """The conditional invertible network (Ardizzone et al., 2019), with spline couplings (Durkan et al., 2019)."""
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -10,40 +10,47 @@ from torch.nn.functional import pad
 
 from backfold.data.space import Space
 from backfold.errors import require_count, require_positive
+from backfold.learning.digest import Digest
 from backfold.learning.flow import Flow
-from backfold.learning.networks import Network, Size
+from backfold.learning.networks import Size
+from backfold.learning.task import Task
+from backfold.methods.cube import Cube
 from backfold.methods.likelihood import Density
 from backfold.methods.method import Inverse, Method
 
-STEPS = 2000
+STEPS = 1300
 FEATURES = 24
-COUPLING = Size(48, 2)
-SHIFT = True
+COUPLING = Size(32, 2)
 
 
 @dataclass(frozen=True)
 class CINN(Method):
     """A spline flow from noise to x, steered by a learned summary of y. The recommended posterior method.
 
+    By default there are 3 to 6 coupling `blocks`, by the number of parameters, each a spline of `bins` pieces.
     `width` and `depth` size the summary network. Draws come in turn from `members` independent flows.
 
     >>> fit(x, y, method=CINN(members=4))
     """
 
     name: ClassVar[str] = "cinn"
-    blocks: int = 4
+    blocks: int | None = None
     bins: int = 8
     width: int = 64
     depth: int = 3
-    members: int = 1
-    learning_rate: float = 5e-3
+    members: int = 2
+    learning_rate: float = 6e-3
 
     def __post_init__(self) -> None:
-        require_count("blocks", self.blocks, least=2)
+        require_count("blocks", 2 if self.blocks is None else self.blocks, least=2)
         require_count("bins", self.bins, least=0)
         require_count("members", self.members)
         require_positive("learning_rate", self.learning_rate)
         Size(self.width, self.depth)
+
+    def sized(self, task: Task) -> Self:
+        axes = len(Cube(task.x_space))
+        return replace(self, blocks=self.blocks or (3 if axes <= 2 else 4 if axes <= 6 else 6))
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         return SplineFlows(self, x_space, y_space)
@@ -57,8 +64,8 @@ class SplineFlows(Density):
         axes = self.noise_width = len(self.cube)
         self.members, self.steps, self.rate = settings.members, STEPS, settings.learning_rate
         self.shapes = [axes, axes, FEATURES]
-        self.summary = Network(y_space.width, sum(self.shapes), Size(settings.width, settings.depth), self.members)
-        self.flow = Flow(axes, FEATURES, COUPLING, settings.blocks, settings.bins, self.members, riffle=True)
+        self.summary = Digest(y_space.width, sum(self.shapes), Size(settings.width, settings.depth), self.members)
+        self.flow = Flow(axes, FEATURES, COUPLING, settings.blocks or 0, settings.bins, self.members, riffle=True)
 
     def _log_densities(self, x: Tensor, y: Tensor) -> Tensor:
         place, log_spread, context = self._summarise(y)
@@ -75,6 +82,4 @@ class SplineFlows(Density):
 
     def _summarise(self, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         place, log_spread, context = self.summary(y).split(self.shapes, -1)
-        if not SHIFT:
-            return place * 0, log_spread * 0, context
         return place, log_spread.clamp(-9, 3), context

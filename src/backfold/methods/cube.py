@@ -5,7 +5,6 @@ cells, one for each value, and a constant parameter has no axis.
 """
 
 import math
-import os
 
 import numpy as np
 import torch
@@ -76,28 +75,18 @@ def _cells(column: Parameter) -> int:
     return int(column.low == column.high)
 
 
-M = float(os.environ.get("MARGIN", 0))
-
-
 def opened(points: Tensor) -> Tensor:
     """Points of the cube as points of all space, where a uniform distribution is a standard normal one."""
     p = EDGE + (1 - 2 * EDGE) * points.clamp(0, 1)
-    if M:
-        return p.clamp(M, 1 - M) + M * ((p / M).clamp(max=1).log() - ((1 - p) / M).clamp(max=1).log())
     return torch.special.ndtri(p)
 
 
 def closed(u: Tensor) -> Tensor:
     """The inverse of `opened`."""
     p = torch.special.ndtr(u)
-    if M:
-        c = u.clamp(M, 1 - M)
-        p = c + M * (u - c).sign() * (1 - (-(u - c).abs() / M).exp())
     return ((p - EDGE) / (1 - 2 * EDGE)).clamp(0, 1)
 
 
 def log_stretch(u: Tensor) -> Tensor:
     """The log of how much `opened` enlarges a volume (...) where it gives u (..., axes)."""
-    if M:
-        return ((u - u.clamp(M, 1 - M)).abs() / M).sum(-1)
     return ((u.square() + math.log(2 * math.pi)) / 2 + math.log(1 - 2 * EDGE)).sum(-1)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from backfold.data.space import Space
 from backfold.errors import require_positive
+from backfold.learning.digest import Digest
 from backfold.learning.networks import Network, Size
 from backfold.learning.rows import Rows
 from backfold.learning.training import Schedule, train
@@ -46,7 +47,7 @@ class Autoencoder(Posterior):
         super().__init__(x_space, y_space)
         axes, size = len(self.cube), Size(settings.width, settings.depth)
         self.rate, self.noise_width = settings.learning_rate, 2 * axes
-        self.summary = Network(y_space.width, FEATURES, Size(settings.width, 2), last_gain=1)
+        self.summary = Digest(y_space.width, FEATURES, Size(settings.width, 2))
         self.encoder = Network(axes + FEATURES, 2 * axes, size)
         self.decoder = Network(axes + FEATURES, 2 * axes, size)
 

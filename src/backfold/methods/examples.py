@@ -15,7 +15,7 @@ from backfold.methods.cube import Cube, opened
 
 FEWEST_INSIDE = 12
 MOST_CHECKED = 1000
-SWEEP_ROWS = 20_000
+SWEEP_ROWS = 10_000
 CHOICE_FILL = 0.5  # of a category's cell; the gaps keep one choice's draws from spilling into the next
 
 
@@ -27,11 +27,11 @@ class Examples:
         training, held_out = (self._inside(task.completed(rows)) for rows in (task.training, task.held_out))
         if len(training) < FEWEST_INSIDE:
             raise InputError(f"Only {len(training)} training runs lie inside the bounds; widen them or add runs there.")
-        self.plenty = training.plenty * min(max(len(training) / 10_000, 1), 5) ** 0.5
         levels = [np.unique(values) for values in self._points(training).cpu().numpy().T]
         # With no held-out run inside the bounds, the training runs have to stand in.
         self.training, self.held_out = (self._filled(rows, levels) for rows in (training, held_out or training))
         self.held_out = self.held_out[:MOST_CHECKED]
+        self.plenty = self.training.plenty * min(max(len(self.training) / 10_000, 1), 5) ** 0.5
 
         fill = [CHOICE_FILL if column.choices else 1 for column, _ in cube.axes]
         self._blur = self._tensor(np.where(cube.cells, fill / cube.cells.clip(1), 0))

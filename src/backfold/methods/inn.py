@@ -12,6 +12,7 @@ from backfold.errors import InputError, require_count, require_positive
 from backfold.learning.coupling import Couplings
 from backfold.learning.networks import Size
 from backfold.learning.training import Schedule, train
+from backfold.methods.discrepancy import discrepancy
 from backfold.methods.examples import Examples
 from backfold.methods.method import Inverse, Method
 from backfold.methods.posterior import Posterior
@@ -20,9 +21,9 @@ STEPS = 2500
 BATCH = 256
 MOST_OUTPUTS = 24
 SPARE = 4
+PER = False
 PADDING_NOISE = 0.02
 Y_NOISE = 0.02
-SCALES = (0.05, 0.5, 3.0)
 W = dict(y=3.0, z=20.0, x=20.0, r=1.0, p=1.0, l1=0.1)
 
 
@@ -37,13 +38,13 @@ class INN(Method):
     """
 
     name: ClassVar[str] = "inn"
-    blocks: int = 4
+    blocks: int = 3
     width: int = 64
     depth: int = 2
     loss_y: float = 1.0
     loss_z: float = 1.0
     loss_x: float = 1.0
-    learning_rate: float = 5e-3
+    learning_rate: float = 1e-2
 
     def __post_init__(self) -> None:
         require_count("blocks", self.blocks)
@@ -71,7 +72,7 @@ class Bijection(Posterior):
         kept = min(y_space.width, MOST_OUTPUTS)
         self.features = kept + self.noise_width + SPARE
         self.register_buffer("components", torch.ones(y_space.width, kept).tril().triu())
-        self.network = Couplings(self.features, Size(settings.width, settings.depth), settings.blocks)
+        self.network = Couplings(self.features, Size(settings.width, settings.depth, PER), settings.blocks)
 
     def _generate(self, y: Tensor, noise: Tensor) -> Tensor:
         y = (y @ self.components).repeat_interleave(noise.shape[1], 0)
@@ -99,12 +100,12 @@ class Bijection(Posterior):
             fit = W["y"] * _distance(torch.cat([y_out - y, rest], 1)) + W["r"] * _distance(returned - x)
             total = total + settings.loss_y * (fit + W["p"] * _distance(drawn[:, axes:]))
         if settings.loss_z:
-            total = total + settings.loss_z * W["z"] * _discrepancy(
+            total = total + settings.loss_z * W["z"] * discrepancy(
                 torch.cat([y_out.detach(), z_out], 1), torch.cat([y, z], 1)
             )
         if settings.loss_x:
             given = y if settings.loss_y else y[:, :0]
-            total = total + settings.loss_x * W["x"] * _discrepancy(
+            total = total + settings.loss_x * W["x"] * discrepancy(
                 torch.cat([given, drawn[:, :axes]], 1), torch.cat([given, rows.x], 1)
             )
         return total
@@ -115,23 +116,3 @@ class Bijection(Posterior):
 
 def _distance(differences: Tensor) -> Tensor:
     return (differences.square().sum(1) + W["l1"] ** 2).sqrt().mean()
-
-
-def _discrepancy(made: Tensor, true: Tensor) -> Tensor:
-    """The squared maximum mean discrepancy under inverse multiquadric kernels, less the part that `made` cannot change."""
-    count = len(made)
-    with torch.no_grad():
-        others = torch.cat([made, true])
-        squares = (
-            torch.addmm(others.square().sum(1), made, others.T, alpha=-2)
-            .add_(made.square().sum(1, keepdim=True))
-            .clamp_(min=0)
-        )
-        pull = torch.zeros_like(squares)
-        for scale in SCALES:
-            inverse = (squares + scale).reciprocal_()
-            pull.addcmul_(inverse, inverse, value=scale)
-        pull[:, :count].neg_()
-        pull[:, count:].diagonal().zero_()
-        gradient = 4 * (pull.sum(1, keepdim=True) * made - pull @ others) / count**2
-    return (made * gradient).sum()

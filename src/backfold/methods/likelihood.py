@@ -1,7 +1,6 @@
 """Posteriors with a density, trained by maximum likelihood: the common part of MDN and cINN."""
 
 import math
-import os
 from abc import abstractmethod
 
 import numpy as np
@@ -14,8 +13,8 @@ from backfold.methods.cube import log_stretch, opened
 from backfold.methods.examples import Examples
 from backfold.methods.posterior import DRAWS_AT_ONCE, FARTHEST_INPUT, Posterior
 
-BATCH = 256
-DECAY = 0.1
+BATCH = 384  # shared among the members
+DECAY = 0.15
 POINTS_PER_CELL = 64
 
 
@@ -31,9 +30,11 @@ class Density(Posterior):
         """log q(x | y), (members, rows), for x and y of shape (members, rows, width)."""
 
     def _learn(self, examples: Examples) -> None:
+        each = max(BATCH // self.members, BATCH // 3)
+
         def loss(_: float) -> Tensor:
-            rows = examples.batch(self.members * BATCH)
-            return -self._log_densities(*(part.view(self.members, BATCH, -1) for part in (rows.x, rows.y))).mean()
+            rows = examples.batch(self.members * each)
+            return -self._log_densities(*(part.view(self.members, each, -1) for part in (rows.x, rows.y))).mean()
 
         def validate() -> Tensor:
             return -self._log_mixture(examples.checks.x, examples.checks.y).mean()

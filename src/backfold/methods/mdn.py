@@ -9,13 +9,14 @@ from torch import Tensor
 
 from backfold.data.space import Space
 from backfold.errors import require_count, require_positive
-from backfold.learning.networks import Network, Size
+from backfold.learning.digest import Digest
+from backfold.learning.networks import Size
 from backfold.learning.task import Task
 from backfold.methods.cube import Cube
 from backfold.methods.likelihood import Density
 from backfold.methods.method import Inverse, Method
 
-STEPS = 4000
+STEPS = 3000
 MOST_OUTPUTS = 512  # beyond this the optimiser no longer preconditions the last layer
 
 
@@ -60,13 +61,16 @@ class Mixture(Density):
         self.members, self.steps, self.rate = 1, STEPS, settings.learning_rate
         self.shapes, self.noise_width = _shapes(len(self.cube)), len(self.cube) + 1
         outputs = sum(self.shapes) * (settings.components or 1)
-        self.network = Network(y_space.width, outputs, Size(settings.width, settings.depth))
+        self.network = Digest(y_space.width, outputs, Size(settings.width, settings.depth))
+        # Components that start alike stay alike for long, so their means start apart.
+        biases = self.network.weights[-1].data[0, -1].view(sum(self.shapes), -1)
+        biases[1 : 1 + len(self.cube)].uniform_(-0.6, 0.6)
 
     def _components(self, y: Tensor) -> list[Tensor]:
         """Each of `shapes`, as (numbers, rows, components)."""
         values = self.network(y)[0].unflatten(1, (sum(self.shapes), -1)).transpose(0, 1).contiguous()
         weight, mean, log_sharpness, tilt = values.split(self.shapes)
-        return [weight.log_softmax(-1), mean, log_sharpness.clamp(-3, 9), tilt]
+        return [weight.log_softmax(-1), mean, (log_sharpness + 1.5).clamp(-3, 9), tilt]
 
     def _log_densities(self, x: Tensor, y: Tensor) -> Tensor:
         log_weight, mean, log_sharpness, tilt = self._components(y)

@@ -6,7 +6,7 @@ from backfold.data.arrays import Array
 
 MOST_MODES = 12
 SMALLEST_MODE = 0.02
-DEEP = 0.35  # a valley's density over the lower peak's; the outline of a ring or a banana dips to about 0.5
+DEEP = 0.33  # a valley's density over the lower peak's; the outline of a ring or a banana dips to about 0.4
 SIGNIFICANT = 4.0  # standard errors between that peak and the valley
 BINS = 200
 MOST_COMPARED = 1500
@@ -75,7 +75,9 @@ def _valley(values: Array, fewest: float) -> tuple[float, float]:
         lower_peak = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
         real = lower_peak - density > SIGNIFICANT * np.sqrt((lower_peak + density) * 2 / 3)
         depth = np.where(
-            real & (np.minimum(before, before[-1] - before) >= fewest), (density + 1) / (lower_peak + 1), 1
+            real & (np.minimum(before, before[-1] - before) >= fewest),
+            (density + density**0.5 + 1) / (lower_peak + 1),
+            1,
         )
         best = min(best, (float(depth.min()), float(edges[depth.argmin() + 1])))
     return best

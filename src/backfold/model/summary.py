@@ -167,7 +167,7 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
 def _smooth(frame: pd.DataFrame, space: Space) -> Array:
     """Coordinates of the numbers that vary, with grids blurred so that their steps do not pass for modes."""
     values = frame.copy()
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(len(frame))
     for column in space.columns:
         if column.step:
             values[column.name] = values[column.name] + column.step * (rng.random(len(values)) - 0.5)

@@ -14,13 +14,13 @@ from backfold.data.columns import select_columns
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError
 from backfold.model.draws import Draws
+from backfold.reports.style import COLOURS, FAINT, Picture, choice_ticks, literal
 from backfold.studies.diagnostics import Diagnostics
 
 MOST_SHOWN = 8
-MOST_CURVES = 10
 MOST_DOTS = 2000
 BINS = 40
-PRIOR, POSTERIOR = "0.8", "C0"
+PRIOR, POSTERIOR = "0.8", COLOURS[0]
 
 
 class _Axis(NamedTuple):
@@ -35,7 +35,7 @@ class _Axis(NamedTuple):
 def corner(draws: Draws, observation: int = 0, parameters: Sequence[str] | None = None) -> Figure:
     """Each parameter's posterior and each pair's draws, with the prior in grey behind them.
 
-    `parameters` picks by names or globs. Without it, the 8 whose spread the measurement changed most are shown.
+    `parameters` picks by names or globs. Without it, the 8 that the measurement changed most are shown.
     """
     space, x = draws.x_space, draws.of(observation)
     axes = {c.name: _axis(c, draws.prior[:, i], x[:, i]) for i, c in enumerate(space.columns) if c.low < c.high}
@@ -53,7 +53,7 @@ def corner(draws: Draws, observation: int = 0, parameters: Sequence[str] | None 
         raise InputError(f"A corner plot shows 1 to {2 * MOST_SHOWN} parameters, not {len(names)}; choose some.")
 
     count, side = len(names), 2.0 + 1.35 * len(names)
-    figure = Figure(figsize=(side, side))
+    figure = Picture(figsize=(side, side))
     margin = 1 / side
     grid = figure.add_gridspec(count, count, left=margin, bottom=margin, right=1 - margin / 5, top=1 - margin / 2)
     grid.update(wspace=0.08, hspace=0.08)
@@ -74,16 +74,16 @@ def corner(draws: Draws, observation: int = 0, parameters: Sequence[str] | None 
 
 def calibration(diagnostics: Diagnostics) -> Figure:
     """How often intervals hold the truth, against how often they claim to. Below zero they are too narrow."""
-    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    figure = Picture(figsize=(7.5, 4), layout="constrained")
     panel, levels = figure.subplots(), diagnostics.levels
     chance = 200 * np.sqrt(levels * (1 - levels) / diagnostics.rows)
     handles: list[object] = [panel.fill_between(100 * levels, -chance, chance, color="0.9", linewidth=0)]
     labels = ["chance (95%)"]
     panel.axhline(0, color="0.4", linewidth=0.8)
     for rank, index in enumerate((-diagnostics.calibration_errors).argsort()):
-        style = {"color": f"C{rank}"} if rank < MOST_CURVES else {"color": "0.6", "zorder": 1.5}
+        style = {"color": COLOURS[rank]} if rank < len(COLOURS) else {"color": FAINT, "zorder": 1.5}
         (line,) = panel.plot(100 * levels, 100 * (diagnostics.coverage[index] - levels), linewidth=1, **style)
-        if rank < MOST_CURVES:
+        if rank < len(COLOURS):
             handles.append(line)
             labels.append(diagnostics.names[index])
     panel.set(xlim=(0, 100), xlabel="claimed probability of the interval, %", ylabel="coverage - claim, points")
@@ -91,7 +91,7 @@ def calibration(diagnostics: Diagnostics) -> Figure:
     legend = figure.legend(handles, [" "] * len(labels), loc="outside right upper", frameon=False, fontsize="small")
     # Set afterwards, because a legend drops labels that begin with an underscore.
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, parse_math=False)
+        text.set_text(literal(label))
     return figure
 
 
@@ -139,11 +139,10 @@ def _label(panel: Axes, side: str, axis: _Axis, shown: bool) -> None:
     ruler, column = panel.xaxis if side == "x" else panel.yaxis, axis.column
     panel.set(**({f"{side}scale": "log"} if column.log else {}), **{f"{side}lim": axis.edges[[0, -1]]})
     if column.choices:
-        labels = [choice if isinstance(choice, str) else f"{choice:g}" for choice in column.choices]
-        ruler.set_ticks(range(len(labels)), labels, parse_math=False)
+        ruler.set_ticks(*choice_ticks(column))
     elif not column.log:
         ruler.set_major_locator(MaxNLocator(3, integer=column.step == 1))
     ruler.set_tick_params(which="both", labelsize="small", label1On=shown)
     ruler.get_offset_text().set_visible(shown)
     if shown:
-        ruler.set_label_text(column.name, parse_math=False, fontsize="small")
+        ruler.set_label_text(literal(column.name), fontsize="small")
