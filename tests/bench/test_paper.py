@@ -8,6 +8,8 @@ import backfold as bf
 from backfold.learning.runtime import seeded
 from backfold.learning.training import Schedule, train
 from backfold.methods.paper import PaperManifolds
+from backfold.search.goal import Goal
+from backfold.search.query import Query
 
 
 def shapes(network, kind):
@@ -64,7 +66,13 @@ def test_the_preset_learns_an_inverse_and_survives_saving(method, tmp_path):
     designs = model.solve(targets, refine=0).x
     assert np.mean((designs.sum(axis=2) - targets) ** 2) < 0.1 * targets.var()
 
-    own_choice = model.inverse(torch.from_numpy(model.y_space.encode(targets)).float())
-    np.testing.assert_allclose(designs[:, 0], model.x_space.decode(own_choice.numpy()), atol=1e-6)
+    # Where bounds move the designs, the paper's forward network judges them as they are returned.
+    narrow = {"bounds": {"x1": (-0.1, 0)}, "fixed": {"x2": 0.1}}
+    query = Query(Goal.exactly(torch.from_numpy(model.y_space.encode(targets)).float()), model.setting(**narrow))
+    ranked = model.inverse.propose(query, 2)
+    assert torch.equal(ranked, query.setting.region.settle(ranked))
+    errors = torch.stack([(model.inverse.surrogate(x) - query.targets).square().mean(1) for x in ranked])
+    assert (errors.diff(dim=0) >= -1e-6).all()
+
     model.save(tmp_path / "m.safetensors")
     assert (bf.load(tmp_path / "m.safetensors").solve(targets, refine=0).x == designs).all()

@@ -21,7 +21,7 @@ from backfold.search.ranking import take
 # Table 6.
 BATCH, RATE, EPOCHS = 1024, 1e-3, 500
 # Ours, as the paper does not state them.
-PLATEAU_EPOCHS, BOUNDARY_WEIGHT = 10, 0.1
+PLATEAU_EPOCHS, BOUNDARY_WEIGHT = 10, 1.0
 
 
 class PaperManifolds(Inverse):
@@ -52,15 +52,19 @@ class PaperManifolds(Inverse):
 
     def forward(self, y: Tensor) -> Tensor:
         """For each target, the design (targets, x width) that the forward network likes best."""
-        return self._ranked(y)[0]
+        return self._ranked(self._designs(y), y)[0]
 
     def propose(self, query: Query, count: int) -> Tensor:
-        return self._ranked(query.targets)[:count]
+        # The forward network must judge the design that will be returned, not one beyond the bounds.
+        allowed = query.setting.region.settle(self._designs(query.targets))
+        return self._ranked(allowed, query.targets)[:count]
 
-    def _ranked(self, y: Tensor) -> Tensor:
-        designs = [manifold(y) for manifold in self.manifolds]
+    def _designs(self, y: Tensor) -> Tensor:
+        return torch.stack([manifold(y) for manifold in self.manifolds])
+
+    def _ranked(self, designs: Tensor, y: Tensor) -> Tensor:
         errors = torch.stack([(self.surrogate(x) - y).square().mean(1) for x in designs])
-        return take(torch.stack(designs), errors.argsort(dim=0, stable=True))
+        return take(designs, errors.argsort(dim=0, stable=True))
 
     def learn(self, task: Task) -> None:
         runs, held_out = task.completed(task.training), task.completed(task.held_out)
