@@ -41,7 +41,7 @@ def folder(finished, tmp_path):
 
 @pytest.fixture(scope="module")
 def groundwork():
-    return prepare(*bf.problems.get("sine").sample(1000, seed=0), Declared(), 0.01, device="cpu")
+    return prepare(*bf.problems.get("sine").sample(5000, seed=0), Declared(), 0.01, device="cpu")
 
 
 def sine(x):
@@ -51,7 +51,7 @@ def sine(x):
 @pytest.mark.parametrize(("method", "refine"), [(bf.MDN(), 0), (bf.MMN(), 0), (bf.MMN(), 10)])
 def test_scores_are_those_of_a_plain_fit_on_the_true_function(results, groundwork, method, refine):
     model = groundwork.fit(method)
-    _, targets = bf.problems.get("sine").sample(50, seed=1)
+    _, targets = bf.problems.get("sine").sample(200, seed=1)
     for proposals in 1, 6:
         errors = (sine(model.solve(targets, proposals, refine=refine).x) - targets) ** 2
         scored = results.errors("sine", method.name, refined=bool(refine))[proposals]
@@ -76,7 +76,7 @@ def test_a_noisy_simulator_gives_a_repeated_design_no_second_chance(groundwork):
 def test_each_point_of_a_sweep_is_trained_on_its_own(results):
     points = [(cell.settings["manifolds"], cell.settings["generated"]) for cell in results.cells if cell.sweep]
     assert [manifolds for manifolds, _ in points[:4]] == [1, 2, 3, 6]
-    assert points[4:] == [(1, 0), (1, 200), (1, 1000), (1, 5000)]
+    assert points[4:] == [(1, 0), (1, 1000), (1, 5000), (1, 25_000)]
     assert len({cell.forward_mse for cell in results.cells}) == 1
 
 

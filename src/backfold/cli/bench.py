@@ -39,9 +39,9 @@ def bench(
     seeds
         How many times to repeat everything, on new runs and targets.
     effort
-        quick, normal, thorough, or a multiple of the normal training time.
+        quick, normal (the default), thorough, or a multiple of the normal training time.
     quick
-        Few runs, few targets and very little training, to see that everything works.
+        Quick effort, 5,000 runs and 200 targets, and just sine and arm unless problems are named.
     skip_sweeps
         Leave out the sweeps over MMN's manifolds and generated points.
     epochs

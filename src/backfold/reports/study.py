@@ -1,6 +1,6 @@
 """The figures of a benchmark study: the MMN paper's Figures 3, 4 and 5, and the manifolds over a surface."""
 
-import math
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 
 from backfold import problems
 from backfold.data.files import PathLike, atomic
+from backfold.reports.style import COLOURS, FAINT, INK, legend, panels
 from backfold.studies.bench import Results
 
+_COLOURS = (*COLOURS, FAINT)
 _MARKERS = "osD^v<>PX*"
 
 
@@ -32,18 +34,15 @@ def save_figures(results: Results, folder: PathLike) -> None:
 
 def plot_proposals(results: Results) -> Figure:
     """Each method's error against the number of proposals, a panel for each problem."""
-    columns = min(len(results.problems), 2)
-    rows = math.ceil(len(results.problems) / columns)
-    figure = Figure(figsize=(2 + 4 * columns, 3.6 * rows), layout="constrained")
-    for place, problem in enumerate(results.problems, start=1):
-        axes = figure.add_subplot(rows, columns, place)
+    figure, grid = panels(len(results.problems), across=2, size=(4.6, 3.6))
+    for problem, axes in zip(results.problems, grid, strict=True):
         ticks: set[float] = set()
         for index, (label, (method, refined)) in enumerate(results.entries().items()):
             errors = results.errors(problem, method, refined)
             axes.loglog(
                 list(errors),
                 list(errors.values()),
-                color="black" if method == "mmn" else f"C{index}",
+                color=INK if method == "mmn" else _COLOURS[index % len(_COLOURS)],
                 linestyle=":" if refined else "-" if method == "mmn" else "--",
                 marker=_MARKERS[index % len(_MARKERS)],
                 markersize=4,
@@ -52,7 +51,7 @@ def plot_proposals(results: Results) -> Figure:
             ticks.update(errors)
         axes.set(title=problem, xlabel="Proposals, T", ylabel="Re-simulation MSE")
         _tick_at(axes, sorted(ticks))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    legend(figure)
     return figure
 
 
@@ -60,9 +59,9 @@ def plot_sweep(results: Results, sweep: str) -> Figure | None:
     """The error along a sweep, relative to its first point: one manifold, or training on the runs."""
     if not any(cell.sweep == sweep for cell in results.cells):
         return None
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
-    axes = figure.subplots()
-    axes.axhline(1, color="0.6", linewidth=1)
+    figure, (axes,) = panels(1, size=(6.4, 3.8))
+    axes.set_prop_cycle(color=COLOURS)
+    axes.axhline(1, color=FAINT, linewidth=1)
     for problem, marker in zip(results.problems, _MARKERS, strict=False):
         errors = results.sweep(problem, sweep)
         values = [value for value in errors if value]
@@ -72,7 +71,7 @@ def plot_sweep(results: Results, sweep: str) -> Figure | None:
     else:
         axes.set(xlabel="Generated points, as a multiple of the runs", ylabel="MSE relative to training on the runs")
     _tick_at(axes, values)
-    axes.legend(frameon=False)
+    legend(figure)
     return figure
 
 
@@ -85,17 +84,16 @@ def plot_surface(results: Results) -> Figure | None:
     first, second = (np.linspace(parameter.low, parameter.high, 150) for parameter in problem.parameters)
     surface = problem.simulate(np.stack(np.meshgrid(first, second), -1))[..., 0]
 
-    figure = Figure(figsize=(6.4, 5.8), layout="constrained")
-    axes = figure.subplots()
+    figure, (axes,) = panels(1, size=(6.4, 5.4))
     shades = axes.contourf(first, second, surface, levels=8, cmap="Greys_r", alpha=0.45)
     figure.colorbar(shades, label=problem.y_names[0])
     chosen = np.array(cell.manifolds["chosen"])
-    for index, x in enumerate(np.array(cell.manifolds["x"])):
-        axes.plot(*x.T, color=f"C{index}", linewidth=1.5, label=f"Manifold {index + 1}")
-        axes.plot(*x[chosen == index].T, "o", color=f"C{index}", markersize=3.5)
+    for index, (x, colour) in enumerate(zip(np.array(cell.manifolds["x"]), cycle(COLOURS))):
+        axes.plot(*x.T, color=colour, linewidth=1.5, label=f"Manifold {index + 1}")
+        axes.plot(*x[chosen == index].T, "o", color=colour, markersize=3.5)
     axes.set(xlabel=problem.x_names[0], ylabel=problem.x_names[1], aspect="equal")
     axes.set_title(f"{cell.problem}: dots are the designs that the forward model chose", fontsize="medium")
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    legend(figure)
     return figure
 
 

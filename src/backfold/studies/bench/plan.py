@@ -9,17 +9,20 @@ from typing import Literal
 from backfold import problems
 from backfold.errors import InputError, choose, require_count
 from backfold.learning.training import effort_factor
-from backfold.methods import METHODS, MMN, Method, Tandem
+from backfold.methods import METHODS
+from backfold.methods.method import Method
+from backfold.methods.mmn import MMN
 from backfold.methods.paper import EPOCHS
+from backfold.methods.tandem import Tandem
 from backfold.problems import PROBLEMS, Problem
 from backfold.studies.bench.published import sizes
 
 PAPERS_ORDER = ("mdn", "inn", "cinn", "cvae", "tandem", "ga", "na", "mmn")
-PRESETS = {"tandem-paper": Tandem, "mmn-paper": MMN}
+PRESETS: dict[str, type[MMN]] = {"tandem-paper": Tandem, "mmn-paper": MMN}
 MANIFOLDS = (1, 2, 3, 6)
 GENERATED = (0, 0.2, 1, 5)  # as multiples of the runs; 0 trains on the runs themselves
 SWEEP_EFFORT = 0.25
-QUICK_EFFORT, QUICK_ROWS, QUICK_TARGETS = 0.03, 1000, 50
+QUICK_ROWS, QUICK_TARGETS = 5000, 200
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Cell:
-    """One method to train and score: a row of the tables, or the point `value` of a sweep."""
+    """One method to train and score: a row of the tables, or a point of a sweep.
+
+    `value` tells apart cells of one name: it is the point of the sweep, or a preset's epochs.
+    """
 
     name: str
     method: Method
@@ -70,7 +76,7 @@ class Study:
     effort
         "quick", "normal", "thorough", or a multiple of the normal training time.
     quick
-        Few runs, few targets and very little training, to see that everything works.
+        Quick effort, 5,000 runs and 200 targets, and just sine and arm unless problems are named.
     sweeps
         Whether to vary MMN's manifolds and generated points, if mmn is among the methods.
     epochs
@@ -91,11 +97,12 @@ class Study:
     def trials(self) -> list[Trial]:
         require_count("seeds", self.seeds)
         metamaterial = "metamaterial-dipole" if self.folder is None else "metamaterial-neural"
-        names = dict.fromkeys(name.lower() for name in self.problems or ("sine", "arm", metamaterial, "shell"))
+        usual = ("sine", "arm") if self.quick else ("sine", "arm", metamaterial, "shell")
+        names = dict.fromkeys(name.lower() for name in self.problems or usual)
         reading = [name for name in names if choose(PROBLEMS, name, "problem").needs_folder]
         if self.folder is not None and not reading:
             raise InputError("None of these problems reads files; leave out the folder, or add metamaterial-neural.")
-        effort = effort_factor((QUICK_EFFORT if self.quick else "normal") if self.effort is None else self.effort)
+        effort = effort_factor(("quick" if self.quick else "normal") if self.effort is None else self.effort)
         trials = []
         for name in names:
             problem = problems.get(name, self.folder if name in reading else None)
@@ -118,4 +125,4 @@ class Study:
     def _cell(self, name: str) -> Cell:
         if name in PRESETS:
             return Cell(name, PRESETS[name](preset="paper", epochs=self.epochs), value=self.epochs)
-        return Cell(name, choose({**METHODS, **PRESETS}, name, "method")())
+        return Cell(name, choose(METHODS | PRESETS, name, "method")())

@@ -13,7 +13,7 @@ from backfold.learning.rows import Rows
 from backfold.learning.runtime import seeded
 from backfold.learning.sampler import Sampler
 from backfold.learning.task import Task
-from backfold.methods import NA
+from backfold.methods.na import NA
 from backfold.model.file import load
 from backfold.model.fitting import Groundwork, prepare
 from backfold.model.model import Model
