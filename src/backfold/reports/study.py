@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from backfold import problems
 from backfold.data.files import PathLike, atomic
@@ -71,6 +72,9 @@ def plot_sweep(results: Results, sweep: str) -> Figure | None:
     else:
         axes.set(xlabel="Generated points, as a multiple of the runs", ylabel="MSE relative to training on the runs")
     _tick_at(axes, values)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
     legend(figure)
     return figure
 

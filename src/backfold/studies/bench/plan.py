@@ -21,7 +21,7 @@ PAPERS_ORDER = ("mdn", "inn", "cinn", "cvae", "tandem", "ga", "na", "mmn")
 PRESETS: dict[str, type[MMN]] = {"tandem-paper": Tandem, "mmn-paper": MMN}
 MANIFOLDS = (1, 2, 3, 6)
 GENERATED = (0, 0.2, 1, 5)  # as multiples of the runs; 0 trains on the runs themselves
-SWEEP_EFFORT = 0.25
+SWEEP_EFFORT = 0.5  # as a share of the study's effort
 QUICK_ROWS, QUICK_TARGETS = 5000, 200
 
 
