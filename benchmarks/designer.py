@@ -42,9 +42,8 @@ def colours(options):
         command("fit", table, "-x", ",".join(x), "--step", "*=1", "-o", model)
         command("solve", model, targets, "-o", result)
         designs, model = pd.read_csv(result), bf.load(model)
-    print(
-        f"Forward MSE on the {HELD_OUT}: {((model.predict(runs[:HELD_OUT]) - runs[:HELD_OUT][y]) ** 2).mean(axis=None):.3g}"
-    )
+    errors = (model.predict(runs[:HELD_OUT]) - runs[:HELD_OUT][y]) ** 2
+    print(f"Forward MSE on the {HELD_OUT}: {errors.mean(axis=None):.3g}")
     print(f"Reachable: {designs.reachable.mean():.1%}; median stated error {designs.error.median():.3g}")
     print(f"Obey {CONSTRAINT} unasked: {designs.eval(CONSTRAINT).mean():.1%}")
 

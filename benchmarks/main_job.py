@@ -42,9 +42,10 @@ def impossible(name, y, rng):
 
 def measure(name, problem, seed, effort):
     x, y = problem.sample(RUNS.get(name, 10_000), seed=seed)
-    started = time.perf_counter()
+    started, cpu = time.perf_counter(), time.process_time()
     model = bf.fit(x, y, effort=effort, seed=seed)
-    row = {"fit, s": time.perf_counter() - started, "peak, GB": resource.getrusage(0).ru_maxrss / 1e6}
+    row = {"fit, s": time.perf_counter() - started, "fit, CPU s": time.process_time() - cpu}
+    row["peak, GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     row["forward MSE"] = model.quality.forward_mse
     _, targets = problem.sample(TARGETS.get(name, 1000), seed=TARGET_SEED + seed)
     outside = impossible(name, targets, np.random.default_rng(seed))

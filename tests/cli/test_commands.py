@@ -44,7 +44,18 @@ def test_solve_writes_ranked_designs_that_predict_reads(cli):
 
 
 def test_a_query_can_be_typed(cli):
-    query = ["--target", "area=3", "--target", "aspect>=1.2", "--fixed", "width=1.5", "--tolerance", "height=0.1", "--weight", "area=2"]
+    query = [
+        "--target",
+        "area=3",
+        "--target",
+        "aspect>=1.2",
+        "--fixed",
+        "width=1.5",
+        "--tolerance",
+        "height=0.1",
+        "--weight",
+        "area=2",
+    ]
     code, out, _ = cli("solve", "m.safetensors", *query, "--constraint", "height <= 2 * width")
     design = pd.read_csv(io.StringIO(out)).iloc[0]
     assert (code, design["width"]) == (0, 1.5)
@@ -104,7 +115,19 @@ def test_help_loads_no_heavy_library():
 
 
 def test_imports_point_down_the_layout():
-    layers = ["cli", "reports", "studies", "continuation", "model", "methods", "search", "learning", "simulation", "problems", "data"]
+    layers = [
+        "cli",
+        "reports",
+        "studies",
+        "continuation",
+        "model",
+        "methods",
+        "search",
+        "learning",
+        "simulation",
+        "problems",
+        "data",
+    ]
     for depth, layer in enumerate(layers):
         for file in (Path(bf.__file__).parent / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):

@@ -65,7 +65,6 @@ def test_ctrl_c_keeps_a_usable_model_beside_a_finished_one(tmp_path, cli, monkey
     runs, model = tmp_path / "runs.csv", tmp_path / "m.safetensors"
     pd.DataFrame({"a": LINE[:, 0], "b": LINE[:, 1], "sum": LINE.sum(axis=1)}).to_csv(runs, index=False)
     model.write_text("finished")
-    monkeypatch.setattr(forward_fit, "_scatter", lambda rows: 0)
     train = forward_fit.train
     signals = iter([signal.SIGINT])
 
@@ -115,3 +114,12 @@ def test_bad_input_is_named(x, y, options, message):
 def test_a_model_trained_on_a_gpu_loads_on_the_cpu(tmp_path):
     bf.fit(LINE, LINE.sum(axis=1), effort=0.2, device="cuda").save(tmp_path / "m")
     assert bf.load(tmp_path / "m").solve(1.0).x.sum() == pytest.approx(1, abs=0.05)
+
+
+def test_designs_at_the_edge_of_the_runs_do_not_claim_false_precision():
+    arm = bf.problems.get("arm")
+    targets = arm.sample(1000, seed=1)[1]
+    designs = bf.fit(*arm.sample(2000), effort="quick").solve(targets)
+    true_error = ((arm.simulate(designs.x) - targets[:, None]) ** 2).mean(axis=-1)
+    assert (true_error / designs.error).max() < 1000
+    assert (true_error > 30 * designs.error).mean() < 0.015

@@ -124,3 +124,14 @@ def test_impossible_or_malformed_queries_are_refused_by_name(model, options, mes
 def test_malformed_targets_are_refused(model, target, message):
     with pytest.raises(bf.InputError, match=message):
         model.solve(target)
+
+
+def test_a_design_at_a_bound_lies_exactly_on_it(model):
+    assert model.solve({"sum": 9}, bounds={"a": (0.1, 0.7)}).x[0, 0, 0] == 0.7
+
+
+def test_a_category_that_makes_no_difference_is_offered_both_ways():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"a": rng.random(600), "b": rng.random(600), "core": rng.choice(["Ag", "Au"], 600)})
+    designs = bf.fit(x, x["a"] + x["b"], effort=0.1).solve([0.7, 1.0, 1.3], proposals=2)
+    assert [sorted(cores) for cores in designs.x[..., 2]] == [["Ag", "Au"]] * 3

@@ -57,16 +57,16 @@ class Parameter:
             return self.high
         return min(
             self.high,
-            round(self.low + self.step * math.floor((self.high - self.low) / self.step + 1e-9), self._digits),
+            round(self.low + self.step * math.floor((self.high - self.low) / self.step + 1e-9), self.digits),
         )
 
     def snap(self, values: Array) -> Array:
         """The nearest allowed numbers."""
         if self.step is not None:
-            values = np.round(self.low + self.step * np.round((values - self.low) / self.step), self._digits)
+            values = np.round(self.low + self.step * np.round((values - self.low) / self.step), self.digits)
         return np.clip(values, self.low, self.top)
 
     @property
-    def _digits(self) -> int:
+    def digits(self) -> int:
         """Decimals that keep the grid and drop rounding noise, so that 30 + 3 * 0.1 is 30.3."""
         return 12 - math.ceil(math.log10(max(abs(self.low), abs(self.high), self.step or 0)))

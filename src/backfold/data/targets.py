@@ -50,7 +50,8 @@ def read_targets(given: Any, outputs: Space, parameters: Sequence[str]) -> Targe
         raise InputError(f"Target {np.isinf(low).any(axis=1).argmax() + 1} is infinite; use a range such as '>=0.9'.")
     if (blank := (pd.isna(low) & pd.isna(high)).all(axis=1)).any():
         raise InputError(f"Target {blank.argmax() + 1} is entirely blank; give it a value or remove it.")
-    return Targets(low, high)
+    is_exact = high is low or ((low == high) | (pd.isna(low) & pd.isna(high))).all()
+    return Targets(low, low if is_exact else high)
 
 
 def parse_range(cell: Any, name: str) -> tuple[float, float]:

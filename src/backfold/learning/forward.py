@@ -31,7 +31,7 @@ class PatchNetwork(nn.Module):
         return self.network(self._inputs(x, index))[0]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.network(self._every_patch(x)).view(1, len(x), -1)[..., : self.y_width]
+        return self.network(self._every_patch(x)).view(1, x.shape[0], -1)[..., : self.y_width]
 
     def linearise(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
         y, slopes = self.network.linearise(self._every_patch(x), count)

@@ -17,6 +17,7 @@ from backfold.learning.sampler import Sampler
 from backfold.learning.training import Schedule, train
 
 RATE = 1e-2
+FEWEST_STEPS = 60
 EASY = 0.012  # a trial's typical error, as a share of y's spread, below which a small network will do
 SPECTRUM_WIDTH = 4 * PATCH
 MOST_RESIDUALS = 16_000
@@ -42,11 +43,14 @@ def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float)
     def fit(size: Size, steps: float, batch: int = 256) -> _Fitted[Network]:
         return _fit_whole(Network(x_width, y_width, size), training, held_out, steps, batch)
 
-    glance = min(fit(Size(128 if is_spectrum else 64, 3, periodic), 400 * brief) for periodic in (False, True))
+    few = max(400 * brief, FEWEST_STEPS)
+    smooth, periodic = (fit(Size(128 if is_spectrum else 64, 3, periodic), few) for periodic in (False, True))
+    # Sines go astray beyond the runs, so they must win clearly.
+    glance, rival = (periodic, smooth) if periodic.error < 0.75 * smooth.error else (smooth, periodic)
     size = glance.network.size
-    whole = trial = min(glance, fit(size, 1200 * brief))
-    # Thrice the training gained nothing, and neighbouring runs know no better: what is left is noise.
-    is_noise = trial.error > 0.97 * glance.error and trial.error < 1.1 * _scatter(training[:4000])
+    whole = trial = min(glance, fit(size, 3 * few))
+    # Thrice the training gained nothing, and neighbouring runs differ by about as much: what is left is noise.
+    is_noise = trial.error > 0.97 * glance.error and 0.3 < trial.error / _scatter(training[:4000]) < 1.1
     if not is_noise and not hurried():
         if trial.error < EASY / brief or _error(trial.network, training[:1000]) < 0.7 * trial.error:
             whole = min(trial, fit(size, 6000 * length))
@@ -67,7 +71,8 @@ def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float)
     model.whole, model.detail, model.anchors = whole.network, detail, anchors
     model.varies = (training.y.gt(0) | training.y.lt(0)).any(0).float()
     residuals = (Rows(rows.x, model(rows.x) - rows.y) for rows in (training[:MOST_RESIDUALS], held_out))
-    model.uncertainty.fit(*residuals, sampler, effort)
+    second = rival if whole is trial else trial
+    model.uncertainty.fit(*residuals, lambda x: model(x, rough=True) - second.network(x)[0], sampler, effort)
     return model
 
 
@@ -92,7 +97,7 @@ def _fit_detail(size: Size, training: Rows, held_out: Rows, steps: float) -> _Fi
 
 
 def _trained(network: Net, loss: Callable[[float], Tensor], held_out: Rows, steps: float) -> _Fitted[Net]:
-    schedule = Schedule(max(round(steps), 60), RATE, patience=8)
+    schedule = Schedule(max(round(steps), FEWEST_STEPS), RATE, patience=8)
     label = "Learning the forward model"
     return _Fitted(network, train(network, loss, schedule, label, lambda: _error(network, held_out[:1000])))
 

@@ -1,5 +1,6 @@
 """How wrong the forward model is likely to be, place by place."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -12,8 +13,8 @@ from backfold.learning.training import Schedule, train
 
 SMALLEST_ERROR = 1e-5  # of y's spread; float32 resolves little less
 LOG_RANGE = -4.0, 10.0
-# Distances beyond the runs, in standard deviations of x: what counts as well inside, and what goes unpunished.
-INSIDE, LEEWAY = -0.25, 0.05
+# Distances beyond the runs, in standard deviations of x: well inside, far enough to doubt, and still unpunished.
+INSIDE, AWAY, LEEWAY = -0.25, 0.0, 0.05
 
 
 class Doubt(NamedTuple):
@@ -46,17 +47,22 @@ class Uncertainty(nn.Module):
         outputs = self.network(x.reshape(-1, x.shape[-1])).view(*x.shape[:-1], -1)
         return outputs[..., 1:], 0.3 * (outputs[..., 0] + INSIDE - LEEWAY).relu().square()
 
-    def fit(self, training: Rows, held_out: Rows, sampler: Sampler, effort: float) -> None:
-        """Learn from residuals (as y). Training rows show where errors are large, and held-out rows how large."""
-        size, training_size = (rows.y.abs().nanmean(0).nan_to_num(1) + SMALLEST_ERROR for rows in (held_out, training))
-        x = torch.cat([held_out.x, training.x])
-        relative = torch.cat([held_out.y.abs() / size, training.y.abs() / training_size]) + SMALLEST_ERROR / size
-        relative = relative.nan_to_num(1)
-        # A small table cannot tell where the errors are, so it is drawn towards their average.
-        relative = relative.lerp(torch.ones(()), 200 / (200 + len(held_out) ** 1.5))
-        residuals = Rows(x, relative)
-        steps = round(800 * min(max(effort, 0.15), 2))
+    def fit(
+        self, training: Rows, held_out: Rows, disagreement: Callable[[Tensor], Tensor], sampler: Sampler, effort: float
+    ) -> None:
+        """Learn from residuals (as y). Held-out rows show how large errors are, and training rows where.
+
+        Away from the runs there are no residuals, so the disagreement with a second network stands in for them.
+        """
+        steps = round(800 * min(max(effort, 0.2), 2))
         probes = Rows(*sampler.probes(12 * steps))
+        away = probes.x[probes.y > AWAY][: len(training) // 2]
+        size = _size(held_out.y)
+        guessed = (disagreement(away).abs() / _size(disagreement(held_out.x)).maximum(size)).clamp(min=1)
+        seen = torch.cat([(rows.y.abs() + SMALLEST_ERROR) / _size(rows.y) for rows in (held_out, training)])
+        # A small table cannot tell where the errors are, so it is drawn towards their average.
+        seen = seen.nan_to_num(1).lerp(torch.ones(()), 200 / (200 + len(held_out) ** 1.5))
+        residuals = Rows(torch.cat([held_out.x, training.x, away]), torch.cat([seen, guessed]))
 
         def loss(_: float) -> Tensor:
             errors, places = residuals.batch(256), probes.batch(256)
@@ -66,4 +72,8 @@ class Uncertainty(nn.Module):
             return laplace.mean() + 20 * (beyond - places.y.clamp(INSIDE, 1)).square().mean()
 
         train(self.network, loss, Schedule(steps, rate=2e-2), "Estimating errors")
-        self.typical = 2 * size.square()  # the variance of a Laplace distribution
+        self.typical = torch.pi / 2 * size.square()  # a normal distribution's variance, from its mean absolute value
+
+
+def _size(errors: Tensor) -> Tensor:
+    return errors.abs().nanmean(0).nan_to_num(1) + SMALLEST_ERROR

@@ -85,7 +85,7 @@ class Manifolds(Inverse):
 
     def learn(self, task: Task) -> None:
         lesson = _Lesson(self, task)
-        length, rate = task.effort * task.training.plenty, self.settings.learning_rate
+        length, rate = task.effort * task.training.plenty**0.5, self.settings.learning_rate
         # With more outputs than parameters x is nearly determined, and regression finds it where descent sticks.
         spreading, learning = (2400, 3000) if task.y_space.width > task.x_space.width else (200, 1800)
         train(self, lesson.spread, Schedule(round(spreading * length) + 20, rate), "Spreading the manifolds")

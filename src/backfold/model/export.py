@@ -80,7 +80,7 @@ class _Scaling:
         self.centre, self.scale, (self.low, self.high) = map(torch.tensor, (space.centre, space.scale, space.limits))
         self.is_warped, self.knee = torch.tensor(space.knee > 0), torch.tensor(np.where(space.knee > 0, space.knee, 1))
         self.is_stepped = torch.tensor(space.stepped)
-        grids = [(column.step, 10.0**column._digits) if column.step else (1, 1) for column in space.columns]
+        grids = [(column.step, 10.0**column.digits) if column.step else (1, 1) for column in space.columns]
         self.step, self.decimals = torch.tensor(space.per_coordinate(np.array(grids, float).T))
         self.codes = [torch.tensor(_codes(column)) for column in space.columns]
 

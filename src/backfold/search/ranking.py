@@ -3,26 +3,33 @@
 import torch
 from torch import Tensor
 
+from backfold.data.arrays import Array
+
 DISTINCT = 0.25  # in standard deviations of the runs' x
+COMPARABLE = 10  # a ratio of squared errors
+NEW_CHOICE, DIFFERENT, COPY, TAKEN = range(4)
 
 
-def best_distinct(x: Tensor, score: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def best_distinct(x: Tensor, score: Tensor, count: int, categorical: Array) -> tuple[Tensor, Tensor]:
     """Indices (count, targets) of the best candidates, and whether each is distinct from those before it.
 
+    Other choices of the `categorical` coordinates come first where they do about as well as the best design.
     Near-copies of a chosen design come only when nothing else is left.
     """
     if count == 1:
         best = score.argmin(0, keepdim=True)
         return best, torch.ones_like(best, dtype=torch.bool)
     rank = score.argsort(dim=0, stable=True).argsort(0)
-    demotion = torch.zeros_like(rank)
+    tier = torch.where(score <= COMPARABLE * score.amin(0), NEW_CHOICE, DIFFERENT)
+    is_choice = torch.tensor(categorical)
     chosen, distinct = [], []
     for _ in range(count):
-        best = (rank + len(x) * demotion).argmin(0, keepdim=True)
+        best = (rank + len(x) * tier).argmin(0, keepdim=True)
         chosen.append(best)
-        distinct.append(demotion.gather(0, best) == 0)
-        near = (x - take(x, best)).square().sum(-1) < DISTINCT**2
-        demotion = demotion.maximum(near.long()).scatter(0, best, 2)
+        distinct.append(tier.gather(0, best) < COPY)
+        apart = (x - take(x, best)).square()
+        likeness = torch.where((apart * is_choice).sum(-1) > 0.5, NEW_CHOICE, DIFFERENT)
+        tier = tier.maximum(torch.where(apart.sum(-1) < DISTINCT**2, COPY, likeness)).scatter(0, best, TAKEN)
     return torch.cat(chosen), torch.cat(distinct)
 
 

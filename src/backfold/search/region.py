@@ -58,7 +58,10 @@ class Region:
 
     def values(self, x: Tensor) -> Array:
         """Settled designs in the user's units, where they meet the constraints to float64's precision."""
-        return self.space.decode(self._settle(x) if self.constraints else x.numpy())
+        if self.constraints:
+            return self.space.decode(self._settle(x))
+        # Stepping past a bound that float32 only approximates makes the design land on it exactly.
+        return self.space.decode((x + (x >= self.upper).float() - (x <= self.lower).float()).numpy())
 
     def grid_neighbours(self, x: Array) -> Array:
         """(moves, rows, width): each row with one stepped parameter moved one step either way."""

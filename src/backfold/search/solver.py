@@ -45,7 +45,7 @@ class Solver:
         elif self.tolerance is not None:
             x = self._best(x, query)[0]
         elif len(x) != self.proposals:
-            x = take(x, best_distinct(x, query.screen(x), self.proposals)[0])
+            x = _shortlist(x, query, self.proposals)
 
         y, assessment = self._assess(x, query)
         if self.proposals == 1:
@@ -56,11 +56,12 @@ class Solver:
 
     def _improve(self, starts: Tensor, query: Query) -> Tensor:
         """Refine the best few starts; search wider only for targets that still lack good, distinct designs."""
-        first = take(starts, best_distinct(starts, query.screen(starts), min(len(starts), self.proposals + 1))[0])
+        first = _shortlist(starts, query, min(len(starts), self.proposals + 1))
         first = self._refine(first, query)
         x, settled = self._best(first, query)
-        # Under a tolerance a design that meets the target may still be a fragile one.
-        rows = (~settled | (self.tolerance is not None)).nonzero()[:, 0]
+        # A design that meets the target may still be a fragile one, or have an equal in another material.
+        has_alternatives = self.proposals > 1 and bool(query.setting.region.space.categorical.any())
+        rows = (~settled | (self.tolerance is not None or has_alternatives)).nonzero()[:, 0]
         if not len(rows):
             return x
 
@@ -68,8 +69,7 @@ class Solver:
         neighbours = query.neighbours(3 * self.proposals + SPARE_STARTS)
         more = torch.cat([starts[:, rows], neighbours, *_other_choices(x[0, rows], query)])
         if query.setting.forward.detail is not None:
-            more = self._refine(more, query, rough=True)
-            more = take(more, best_distinct(more, query.screen(more), self.proposals + 2)[0])
+            more = _shortlist(self._refine(more, query, rough=True), query, self.proposals + 2)
         x[:, rows] = self._best(torch.cat([first[:, rows], self._refine(more, query)]), query)[0]
         return x
 
@@ -79,7 +79,7 @@ class Solver:
     def _best(self, x: Tensor, query: Query) -> tuple[Tensor, Tensor]:
         """The proposals among x, and for which targets they are distinct and as good as the model can tell."""
         assessment = self._assess(x, query)[1]
-        index, distinct = best_distinct(x, assessment.score, self.proposals)
+        index, distinct = best_distinct(x, assessment.score, self.proposals, query.setting.region.space.categorical)
         good = assessment.shortfall <= query.goal.mean(assessment.blur)
         return take(x, index), (distinct & take(good, index)).all(0)
 
@@ -88,6 +88,10 @@ class Solver:
         if self.tolerance is None:
             return y, assessment
         return y, replace(assessment, blur=assessment.blur + added_error(x, query, self.tolerance))
+
+
+def _shortlist(x: Tensor, query: Query, count: int) -> Tensor:
+    return take(x, best_distinct(x, query.screen(x), count, query.setting.region.space.categorical)[0])
 
 
 def _other_choices(x: Tensor, query: Query) -> list[Tensor]:
