@@ -18,7 +18,7 @@ from backfold.methods.cube import Cube
 from backfold.methods.likelihood import Density
 from backfold.methods.method import Inverse, Method
 
-STEPS = 1300
+STEPS = 2000
 FEATURES = 24
 COUPLING = Size(32, 2)
 
@@ -30,7 +30,7 @@ class CINN(Method):
     By default there are 3 to 6 coupling `blocks`, by the number of parameters, each a spline of `bins` pieces.
     `width` and `depth` size the summary network. Draws come in turn from `members` independent flows.
 
-    >>> fit(x, y, method=CINN(members=4))
+    >>> fit(x, y, method=CINN(members=5))
     """
 
     name: ClassVar[str] = "cinn"
@@ -38,7 +38,7 @@ class CINN(Method):
     bins: int = 8
     width: int = 64
     depth: int = 3
-    members: int = 2
+    members: int = 3
     learning_rate: float = 6e-3
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ from backfold.methods.examples import Examples
 from backfold.methods.posterior import DRAWS_AT_ONCE, FARTHEST_INPUT, Posterior
 
 BATCH = 384  # shared among the members
-DECAY = 0.15
+DECAY = 0.025
 POINTS_PER_CELL = 64
 
 
