@@ -10,7 +10,7 @@ COMPARABLE = 10  # a ratio of squared errors
 NEW_CHOICE, DIFFERENT, COPY, TAKEN = range(4)
 
 
-def best_distinct(x: Tensor, score: Tensor, count: int, categorical: Array) -> tuple[Tensor, Tensor]:
+def best_distinct(x: Tensor, score: Tensor, count: int, categorical: Array | bool = False) -> tuple[Tensor, Tensor]:
     """Indices (count, targets) of the best candidates, and whether each is distinct from those before it.
 
     Other choices of the `categorical` coordinates come first where they do about as well as the best design.
