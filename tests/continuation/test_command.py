@@ -55,6 +55,9 @@ def test_a_header_or_the_option_settles_the_order(model):
     np.testing.assert_array_equal(greens_function(frame, "tau").values, [model.g_tau])
     noted = frame.set_axis(list("abc"), axis=1).assign(remark="fine")
     np.testing.assert_array_equal(greens_function(noted, "tau", "error,value,grid,skip").values, [model.g_tau])
+    np.testing.assert_array_equal(greens_function(frame.assign(by="me", x=np.nan), "tau").values, [model.g_tau])
+    with pytest.raises(InputError, match="row 3 has no number in column 2"):
+        greens_function(frame.assign(**{"G(tau)": np.where(np.arange(65) == 2, np.nan, 1)}), "tau")
     with pytest.raises(InputError, match="neither values nor error bars"):
         greens_function(pd.DataFrame(np.column_stack([model.tau, model.g_tau, model.noise(65)])), "tau")
 

@@ -1,6 +1,7 @@
 """Which column of a Green's function file is which."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,24 +38,29 @@ class GreensFunction(NamedTuple):
 
 def greens_function(table: pd.DataFrame, kind: str, columns: str | None = None) -> GreensFunction:
     """Split a table into cases. `columns` is a comma list of roles; without it, the header or the data tell."""
-    names = [str(name) for name in table.columns]
     data = table.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float, copy=True)
-    named = [_role(name) if name.strip("0123456789") else None for name in names]
-    if columns is not None:
-        roles = [_role(name) or choose({role: role for role in ROLES}, name, "column") for name in columns.split(",")]
-        if len(roles) != len(names):
-            raise InputError(f"--columns names {len(roles)} columns, but the file has {len(names)}.")
-    elif all(named) and named.count("grid") == 1 and {"value", "re", "im"} & set(named):
-        roles = [role for role in named if role]
-    else:
-        _require_numbers(data, names)
-        roles = _guess(data, kind)
+    if columns is None:
+        # Remarks and empty columns play no part.
+        numeric = np.isfinite(data).any(axis=0)
+        roles = np.full(len(numeric), "skip", dtype=object)
+        roles[numeric] = _named(table.columns[numeric]) or _guess(_complete(data, numeric)[:, numeric], kind)
         note(f"Assumed --columns {','.join(roles) if len(roles) < 12 else listing(roles)}.")
-    for position, role in enumerate(roles):
-        if role in ("block", "skip"):
-            data[:, position] = pd.factorize(table.iloc[:, position])[0]
-    _require_numbers(data, names)
-    return _assemble(data, np.array(roles), kind)
+    else:
+        known = {role: role for role in ROLES}
+        roles = np.array([_role(name) or choose(known, name, "column") for name in columns.split(",")])
+        if len(roles) != data.shape[1]:
+            raise InputError(f"--columns names {len(roles)} columns, but the file has {data.shape[1]}.")
+    for position in np.flatnonzero(roles == "block"):
+        data[:, position] = pd.factorize(table.iloc[:, position])[0]
+    return _assemble(_complete(data, roles != "skip"), roles, kind)
+
+
+def _named(header: Iterable[object]) -> list[str]:
+    """The roles that a header spells out, if it spells them all."""
+    found = [_role(str(name)) for name in header]
+    roles = [role for role in found if role not in (None, "skip")]
+    whole = len(roles) == len(found) and roles.count("grid") == 1 and {"value", "re", "im"} & set(roles)
+    return [str(role) for role in roles] if whole else []
 
 
 def _role(name: str) -> str | None:
@@ -62,11 +68,14 @@ def _role(name: str) -> str | None:
     return next((role for role, spelling in _SPELLINGS.items() if re.fullmatch(spelling, letters)), None)
 
 
-def _require_numbers(data: Array, names: list[str]) -> None:
-    if len(data) < 3 or data.shape[1] < 2:
+def _complete(data: Array, needed: Array) -> Array:
+    """The data, once every row is known to have a number in each of the `needed` columns."""
+    if len(data) < 3 or needed.sum() < 2:
         raise InputError("A Green's function needs a column for the grid, one for the values, and 3 rows.")
-    for row, column in np.argwhere(~np.isfinite(data))[:1]:
-        raise InputError(f"Data row {row + 1} has no number in column {column + 1}; correct or remove that row.")
+    gaps = np.argwhere(~np.isfinite(data) & needed) + 1
+    if len(gaps):
+        raise InputError(f"Data row {gaps[0, 0]} has no number in column {gaps[0, 1]}; correct or remove it.")
+    return data
 
 
 def _guess(data: Array, kind: str) -> list[str]:

@@ -11,6 +11,7 @@ from backfold.continuation import LeastSquares, Spectrum
 from backfold.data.files import PathLike, atomic, check_output
 from backfold.errors import InputError
 from backfold.notes import note
+from backfold.reports.style import COLOURS, SHADE, Picture
 
 _MOST_CASES = 8
 _FORMATS = (".png", ".pdf", ".svg")
@@ -30,7 +31,7 @@ def plot_spectra(spectra: Spectrum | Sequence[Spectrum], path: PathLike | None =
     if cases > _MOST_CASES:
         note(f"The plot shows the first {_MOST_CASES} of {cases} cases.")
     rows = min(cases, _MOST_CASES)
-    figure = Figure(figsize=(10, 0.6 + 3 * rows), layout="constrained")
+    figure = Picture(figsize=(10, 0.6 + 3 * rows), layout="constrained")
     for case, (left, right) in enumerate(figure.subplots(rows, 2, squeeze=False, width_ratios=(3, 2))):
         _draw_spectra(left, answers, case)
         _draw_residuals(right, answers, case)
@@ -45,7 +46,7 @@ def plot_spectra(spectra: Spectrum | Sequence[Spectrum], path: PathLike | None =
 
 def _style(answer: Spectrum, position: int) -> tuple[str, int]:
     """Colour and layer: the sawtooth stays in the background."""
-    return ("0.75", 1) if isinstance(answer.method, LeastSquares) else (f"C{position}", 2)
+    return ("0.75", 1) if isinstance(answer.method, LeastSquares) else (COLOURS[position % len(COLOURS)], 2)
 
 
 def _draw_spectra(axes: Axes, answers: list[Spectrum], case: int) -> None:
@@ -56,17 +57,19 @@ def _draw_spectra(axes: Axes, answers: list[Spectrum], case: int) -> None:
         label = rf"{answer.method.name}, $\chi^2$ = {np.atleast_1d(answer.chi2)[case]:.0f}"
         axes.plot(answer.omega, line, color=colour, zorder=layer, linewidth=0.8 * layer, label=label)
         axes.fill_between(answer.omega, low, high, color=colour, alpha=0.15, linewidth=0)
-        if layer > 1 or len(answers) == 1:
+        if len(answers) == 1:
+            peaks.append(np.fmax(line, high).max())
+        elif layer > 1:
             peaks.append(line.max())
     bosons = answers[0].problem.measurement.axis.statistics == "boson"
     axes.set(xlabel=r"$\omega$", ylabel=r"$A(\omega) / \omega$" if bosons else r"$A(\omega)$")
-    axes.set(xlim=answers[0].omega[[0, -1]], ylim=(0, 1.35 * max(peaks)))
+    axes.set(xlim=answers[0].omega[[0, -1]], ylim=(0, 1.2 * max(peaks, default=1)))
     axes.legend(title=f"{answers[0].points} points", frameon=False, fontsize="small", title_fontsize="small")
 
 
 def _draw_residuals(axes: Axes, answers: list[Spectrum], case: int) -> None:
     axis = answers[0].problem.measurement.axis
-    axes.axhspan(-2, 2, color="0.93", zorder=0)
+    axes.axhspan(-2, 2, color=SHADE, zorder=0)
     for position, answer in enumerate(answers):
         colour, layer = _style(answer, position)
         parts = np.atleast_2d(answer.residuals)[case].reshape(len(axis.parts), -1)
@@ -77,4 +80,4 @@ def _draw_residuals(axes: Axes, answers: list[Spectrum], case: int) -> None:
     axes.set(xlabel=r"$\tau$" if axis.kind == "tau" else r"$\omega_n$", ylabel="(data - fit) / error")
     if axis.kind == "matsubara":
         axes.set_xscale("symlog", linthresh=2 * np.pi / axis.beta)
-        axes.legend(frameon=False, fontsize="small")
+        axes.legend(fontsize="small")

@@ -53,7 +53,7 @@ class Encoding:
 
     def simulated(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The same for spectra of the prior, with fresh noise."""
-        levels = np.exp(rng.uniform(*np.log(self.levels), len(weights)))
+        levels = np.exp(rng.uniform(np.log(self.levels[0]), np.log(self.levels[1]), len(weights)))
         noise = levels[:, None] * rng.standard_normal((len(weights), len(self.mean)))
         return weights @ self.response.T + noise, levels
 

@@ -89,8 +89,8 @@ class Posterior(nn.Module):
             low, middle, high = np.quantile(deviations.numpy(), [0.05, 0.5, 0.95], axis=-1)
             root = self.widths.sqrt().numpy()
             answers.append([median.numpy(), (middle - low) * root, (high - middle) * root])
-        median, below, above = (np.vstack(column).astype(float) for column in zip(*answers, strict=True))
-        return median, below, above
+        centre, below, above = np.concatenate(answers, axis=1, dtype=float)
+        return centre, below, above
 
     def _log_median(self, features: Tensor) -> Tensor:
         logits = self.centre(features)[0] + self.widths.log()
