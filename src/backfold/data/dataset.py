@@ -60,6 +60,7 @@ def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
     categorical = _selected(declared.categorical, [*x_names, *y_names])
     x_columns, x_values = _numbers(x_table, x_names, categorical)
     y_columns, y_values = _numbers(y_table, y_names, categorical)
+    del x_table, y_table  # they may be copies as large as the data
 
     rows = _usable_rows(x_values, y_values, y_names)
     bounds, steps = by_column(declared.bounds, x_names, "bounds"), by_column(declared.steps, x_names, "steps")
@@ -86,13 +87,14 @@ def _selected(specs: Sequence[str], names: Sequence[str]) -> set[str]:
 
 
 def _numbers(table: Table, names: Sequence[str], categorical: Collection[str]) -> tuple[tuple[Parameter, ...], Array]:
-    """The columns, and a copy of their values with categories as codes and unusable cells as NaN."""
-    values = np.empty(table.values.shape, order="F")
-    columns = []
-    for index, (name, cells) in enumerate(zip(names, table.values.T, strict=True)):
-        column, values[:, index] = _column(name, cells, name in categorical)
-        columns.append(column)
-    values[np.isinf(values)] = np.nan
+    """The columns, and their values with categories as codes and unusable cells as NaN."""
+    # A large table of plain numbers is copied only if a cell must change.
+    columns, values = [Parameter(name) for name in names], table.values
+    if values.dtype == object or any(name in categorical for name in names):
+        values = np.empty(table.values.shape, order="F")
+        for index, (name, cells) in enumerate(zip(names, table.values.T, strict=True)):
+            columns[index], values[:, index] = _column(name, cells, name in categorical)
+    unusable = np.isinf(values)
     if wild := wild_cells(values):
         column_index, rows = wild[0]
         note(
@@ -100,7 +102,9 @@ def _numbers(table: Table, names: Sequence[str], categorical: Collection[str]) -
             f"such as {values[rows[0], column_index]:g} in run {rows[0] + 1}."
         )
     for index, rows in wild:
-        values[rows, index] = np.nan
+        unusable[rows, index] = True
+    if unusable.any():
+        values = np.where(unusable, np.nan, values)
     if empty := [name for name, blank in zip(names, np.isnan(values).all(axis=0), strict=True) if blank]:
         raise InputError(f"There is no number in {listing(empty)}; leave out or fill in what is empty.")
     return tuple(columns), values
