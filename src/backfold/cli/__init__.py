@@ -6,6 +6,19 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
+from backfold.cli.bench import bench
+from backfold.cli.compare import compare
+from backfold.cli.continuation import continue_
+from backfold.cli.demo import demo
+from backfold.cli.export import export
+from backfold.cli.fit import fit
+from backfold.cli.improve import improve
+from backfold.cli.info import info
+from backfold.cli.predict import predict
+from backfold.cli.report import report
+from backfold.cli.sample import sample
+from backfold.cli.simulate import simulate
+from backfold.cli.solve import solve
 from backfold.errors import InputError
 
 app = App(
@@ -16,23 +29,9 @@ app = App(
     result_action="return_value",
 )
 
-_COMMANDS = {
-    "demo": "demo:demo",
-    "fit": "fit:fit",
-    "solve": "solve:solve",
-    "predict": "predict:predict",
-    "sample": "sample:sample",
-    "info": "info:info",
-    "report": "report:report",
-    "export": "export:export",
-    "compare": "compare:compare",
-    "simulate": "simulate:simulate",
-    "improve": "improve:improve",
-    "continue": "continuation:continue_",
-    "bench": "bench:bench",
-}
-for _order, (_name, _function) in enumerate(_COMMANDS.items()):
-    app.command(f"backfold.cli.{_function}", name=_name, sort_key=_order)
+_COMMANDS = (demo, fit, solve, predict, sample, info, report, export, compare, simulate, improve, continue_, bench)
+for _order, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_order)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -45,7 +45,7 @@ def export(model: "Model", path: PathLike, proposals: int = 1) -> None:
             "ask for fewer proposals, or fit with more manifolds."
         )
     if find_spec("onnxscript") is None:
-        raise InputError('Export needs ONNX: pip install "backfold[onnx]".')
+        raise InputError("Export needs the onnx extra: pip install onnx onnxscript onnxruntime.")
     check_output(path)
     graph = _trace(_OnePass(model, solver), len(model.y_names))
     graph.model.metadata_props.update(_metadata(model))

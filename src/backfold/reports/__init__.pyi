@@ -1,0 +1,11 @@
+from .designs import distinct_solutions as distinct_solutions
+from .designs import target_against_achieved as target_against_achieved
+from .model import error_calibration as error_calibration
+from .model import forward_accuracy as forward_accuracy
+from .model import sensitivities as sensitivities
+from .model import sensitivity as sensitivity
+from .page import Report as Report
+from .page import report as report
+from .posterior import calibration as calibration
+from .posterior import corner as corner
+from .spectra import plot_spectra as plot_spectra
