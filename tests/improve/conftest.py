@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,13 @@ PARAMETERS = {"a": (0, 1), "b": (0, 1), "layers": {"low": 1, "high": 6, "step": 
 
 def device(a, b, layers, metal):
     return a + 0.3 * b**2, np.sin(2 * b) - 0.2 * a + 0.1 * layers, 0.2 * layers + (metal == "Au") * 0.5 + 0.1 * a * b
+
+
+def biased(model):
+    """Off by 5% of y's spread, so that there is something to improve however well `fit` does."""
+    space, held_out = model.y_space, model.held_out
+    space = replace(space, centre=space.centre + 0.05 * space.scale)
+    return replace(model, y_space=space, held_out=replace(held_out, y=held_out.y - 0.05))
 
 
 class Counted:
@@ -40,16 +48,16 @@ def counted():
 
 @pytest.fixture(scope="session")
 def model():
-    """A rough model, with continuous, stepped and categorical parameters."""
+    """A biased model, with continuous, stepped and categorical parameters."""
     with quiet():
         table = bf.simulate(device, 300, parameters=PARAMETERS, outputs=["p", "q", "r"], workers=0)
-        return bf.fit(table.iloc[:, :4], table.iloc[:, 4:], effort=0.05, bounds={"a": (0, 1), "b": (0, 1)})
+        return biased(bf.fit(table.iloc[:, :4], table.iloc[:, 4:], effort=0.05, bounds={"a": (0, 1), "b": (0, 1)}))
 
 
 @pytest.fixture(scope="session")
 def arm():
     with quiet():
-        return bf.fit(*bf.problems.get("arm").sample(300), effort=0.05)
+        return biased(bf.fit(*bf.problems.get("arm").sample(300), effort=0.05))
 
 
 @pytest.fixture(scope="session")
