@@ -51,7 +51,7 @@ def greens_function(table: pd.DataFrame, kind: str, columns: str | None = None) 
         if len(roles) != data.shape[1]:
             raise InputError(f"--columns names {len(roles)} columns, but the file has {data.shape[1]}.")
     for position in np.flatnonzero(roles == "block"):
-        data[:, position] = pd.factorize(table.iloc[:, position])[0]
+        data[:, position] = pd.factorize(table.iloc[:, int(position)])[0]
     return _assemble(_complete(data, roles != "skip"), roles, kind)
 
 
