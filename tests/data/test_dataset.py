@@ -71,6 +71,10 @@ def test_wild_values_are_found_and_long_tails_are_not():
     assert [(column, rows.tolist()) for column, rows in wild_cells(values)] == [(0, [5]), (1, list(range(90)))]
 
 
+def test_masked_cells_are_blank():
+    assert np.isnan(prepared(X, np.ma.masked_array(X, mask=[[0, 1]] * 7 + [[0, 0]] * 393)).y).sum() == 7
+
+
 def test_what_was_set_aside_is_reported(capsys):
     x, y = pd.DataFrame({"a": X[:, 0], "b": 0.5}), pd.DataFrame({"p": X[:, 0], "q": X[:, 1]})
     y.loc[:9], y.loc[20:24, "p"], y.loc[30, "q"] = np.nan, np.nan, 1e30

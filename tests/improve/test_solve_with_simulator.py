@@ -17,7 +17,7 @@ def test_the_same_proposals_are_ranked_by_their_true_error(arm, simulator):
     assert checked.simulated and order[:, 0].any()
     np.testing.assert_array_equal(checked.x, np.take_along_axis(proposed.x, order[..., None], 1))
     np.testing.assert_allclose(checked.y, ARM.simulate(checked.x))
-    np.testing.assert_allclose(checked.error, np.sort(errors), rtol=1e-3)
+    np.testing.assert_allclose(checked.error, np.sort(errors), rtol=1e-7)
 
 
 def test_failed_runs_come_last(arm):
@@ -27,6 +27,11 @@ def test_failed_runs_come_last(arm):
     np.testing.assert_array_equal(np.isinf(checked.error), failed)
     np.testing.assert_array_equal(failed, np.sort(failed))
     assert np.isnan(checked.y[failed]).all() and not checked.reachable[failed.all(1)].any()
+
+
+def test_a_simulator_that_never_works_is_an_error(arm):
+    with pytest.raises(bf.InputError, match="failed on every design"):
+        arm.solve(TARGETS[:2], simulator=lambda x: None, workers=0)
 
 
 def test_a_design_that_works_makes_its_target_reachable_whatever_else_fails(model, targets, truth, counted):

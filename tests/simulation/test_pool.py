@@ -92,7 +92,7 @@ def test_a_script_needs_no_main_guard_and_neither_dask_nor_torch(tmp_path):
     done = subprocess.run([sys.executable, "work/user.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.splitlines() == [
         "[(0, 6), (1, 7)]",
-        'A scheduler needs Dask: pip install "backfold[cluster]".',
+        'A scheduler needs the cluster extra: pip install "dask[distributed]".',
     ], done.stderr
 
 

@@ -59,6 +59,8 @@ def as_table(given: Any, what: str, width: int = 1) -> Table:
 
 
 def _values(given: Any) -> Array:
+    if np.ma.isMaskedArray(given):
+        return np.where(np.ma.getmaskarray(given), np.nan, _values(given.data))
     values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
     if values.dtype.kind in "cmMV":
         raise TypeError(f"it holds {values.dtype}; split complex numbers into two columns")

@@ -8,6 +8,7 @@ import torch
 from backfold.data.arrays import Array
 from backfold.data.space import Space
 from backfold.data.targets import Targets
+from backfold.errors import InputError
 from backfold.model.designs import Designs
 from backfold.model.simulator import Simulator
 from backfold.notes import progress
@@ -73,7 +74,9 @@ class Request:
     def verify(self, designs: Designs, simulator: Simulator, workers: Workers) -> Designs:
         """Run the designs on the true simulator, and rank them by their true error. A failed run comes last."""
         y = simulator.run(designs.x, self.setting.seed, workers)
-        goal = Goal.of(designs.targets, self.weights, self.y_space)
+        if np.isnan(y).all():
+            raise InputError("The simulator failed on every design; mend it, or solve without it.")
+        goal = Goal.of(designs.targets, self.weights, self.y_space, torch.float64)
         coordinates = torch.from_numpy(self.y_space.encode(y)).transpose(0, 1)
         miss = (coordinates - goal.nearest(coordinates)).square()
         truth = Assessment(goal, miss, torch.zeros_like(miss), torch.zeros(miss.shape[:2]))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,13 +28,13 @@ class Goal:
         return cls(y, y, torch.full_like(y[0], 1 / y.shape[1]).expand_as(y))
 
     @classmethod
-    def of(cls, targets: Targets, weights: Array, space: Space) -> Self:
+    def of(cls, targets: Targets, weights: Array, space: Space, dtype: torch.dtype = torch.float32) -> Self:
         """The goal of targets in the user's units, given a weight per column."""
-        low = torch.from_numpy(space.encode(targets.low).astype(np.float32))
-        shares = torch.from_numpy(space.per_coordinate(weights / (weights.max() or 1))).float()
+        low = torch.from_numpy(space.encode(targets.low)).to(dtype)
+        shares = torch.from_numpy(space.per_coordinate(weights / (weights.max() or 1))).to(dtype)
         if targets.high is targets.low and shares.all() and not low.sum().isnan():
             return cls(low, low, (shares / shares.sum()).expand_as(low))
-        high = torch.from_numpy(space.encode(targets.high).astype(np.float32))
+        high = torch.from_numpy(space.encode(targets.high)).to(dtype)
         shares = shares * ~(low.isnan() & high.isnan())
         if not shares.any(1).all():
             raise InputError("A target has values only in outputs of weight 0; give one of them a weight.")

@@ -89,7 +89,7 @@ class Pool:
 def _backend(function: Callable[[Any], Any], workers: Workers, isolated: bool) -> Backend:
     if workers.scheduler is not None:
         if find_spec("distributed") is None:
-            raise InputError('A scheduler needs Dask: pip install "backfold[cluster]".')
+            raise InputError('A scheduler needs the cluster extra: pip install "dask[distributed]".')
         from backfold.simulation.cluster import Cluster
 
         return Cluster(pack(function), workers.scheduler)
