@@ -93,7 +93,8 @@ def continue_(
     check_table_output(output, inputs)
     check_output(save_network, inputs)
     if plot:
-        from backfold.reports.spectra import check_figure_output, plot_spectra
+        from backfold.reports.saving import check_figure_output
+        from backfold.reports.spectra import plot_spectra
 
         check_figure_output(plot, inputs)
     outputs = [path.resolve() for path in (output, plot, save_network) if path]

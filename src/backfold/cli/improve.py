@@ -91,7 +91,7 @@ def improve(
         check_table_output(table, inputs)
     check_output(save_model, inputs)
     if plot is not None:
-        from backfold.reports.spectra import check_figure_output
+        from backfold.reports.saving import check_figure_output
 
         check_figure_output(plot, inputs)
     _require_apart(runs, [output, history, plot, save_model])

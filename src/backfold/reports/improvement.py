@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from backfold.data.arrays import Array
-from backfold.data.files import PathLike, atomic
-from backfold.reports.spectra import check_figure_output
+from backfold.data.files import PathLike
+from backfold.reports.saving import save_figure
 from backfold.reports.style import COLOURS, panels
 
 
@@ -36,7 +36,5 @@ def plot_improvement(curves: Mapping[str, Array], path: PathLike | None = None) 
     if len(curves) > 1:
         figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     if path is not None:
-        check_figure_output(path)
-        with atomic(path) as scratch:
-            figure.savefig(scratch, dpi=110)
+        save_figure(figure, path)
     return figure

@@ -1,27 +1,19 @@
 """Spectra from analytic continuation, each beside the residuals of its fit."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from backfold.continuation import LeastSquares, Spectrum
-from backfold.data.files import PathLike, atomic, check_output
-from backfold.errors import InputError
+from backfold.data.files import PathLike
 from backfold.notes import note
+from backfold.reports.saving import check_figure_output as check_figure_output
+from backfold.reports.saving import save_figure
 from backfold.reports.style import COLOURS, SHADE, Picture
 
 _MOST_CASES = 8
-_FORMATS = (".png", ".pdf", ".svg")
-
-
-def check_figure_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Refuse, before any long work, a figure that cannot be written."""
-    if Path(path).suffix.lower() not in _FORMATS:
-        raise InputError(f"The name of the plot {path} must end in {', '.join(_FORMATS)}.")
-    check_output(path, inputs)
 
 
 def plot_spectra(spectra: Spectrum | Sequence[Spectrum], path: PathLike | None = None) -> Figure:
@@ -38,9 +30,7 @@ def plot_spectra(spectra: Spectrum | Sequence[Spectrum], path: PathLike | None =
         if cases > 1:
             left.set_title(f"Case {case + 1}", loc="left")
     if path is not None:
-        check_figure_output(path)
-        with atomic(path) as scratch:
-            figure.savefig(scratch, dpi=110)
+        save_figure(figure, path)
     return figure
 
 
