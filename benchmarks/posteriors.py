@@ -58,7 +58,7 @@ def train_sbi(method, task, x, y):
     warnings.filterwarnings("ignore", module="nflows")
     torch.manual_seed(0)
     bound = torch.full((x.shape[1],), float(TASKS[task][2]))
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         inference = NPE(BoxUniform(-bound, bound), "nsf", tracker=NoLogs(), show_progress_bars=False)
         inference.append_simulations(torch.tensor(x).float(), torch.tensor(y).float()).train()
         posterior = inference.build_posterior()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from backfold.learning.networks import Network, Size
+from backfold.learning.waves import Waves
 
 CLAMP = 2.0
 
@@ -14,11 +14,11 @@ class Couplings(nn.Module):
     Its halves u1 and u2 are the even and the odd features, so every block gets new ones.
     """
 
-    def __init__(self, features: int, size: Size, blocks: int) -> None:
+    def __init__(self, features: int, width: int, depth: int, blocks: int) -> None:
         super().__init__()
         self.halves = first, second = (features + 1) // 2, features // 2
-        self.firsts = nn.ModuleList(Network(second, 2 * first, size, last_gain=0.05) for _ in range(blocks))
-        self.seconds = nn.ModuleList(Network(first, 2 * second, size, last_gain=0.05) for _ in range(blocks))
+        self.firsts = nn.ModuleList(Waves(second, 2 * first, width, depth, last_gain=0.05) for _ in range(blocks))
+        self.seconds = nn.ModuleList(Waves(first, 2 * second, width, depth, last_gain=0.05) for _ in range(blocks))
 
     def forward(self, u: Tensor) -> Tensor:
         """(rows, features) to the same."""

@@ -15,42 +15,50 @@ from backfold.learning.flow import Flow
 from backfold.learning.networks import Size
 from backfold.learning.task import Task
 from backfold.methods.cube import Cube
+from backfold.methods.examples import is_noise_free
 from backfold.methods.likelihood import Density
 from backfold.methods.method import Inverse, Method
 
 STEPS = 2000
 FEATURES = 24
-COUPLING = Size(32, 2)
 
 
 @dataclass(frozen=True)
 class CINN(Method):
     """A spline flow from noise to x, steered by a learned summary of y. The recommended posterior method.
 
-    By default there are 3 to 6 coupling `blocks`, by the number of parameters, each a spline of `bins` pieces.
-    `width` and `depth` size the summary network. Draws come in turn from `members` independent flows.
+    Each of `blocks` couplings is a spline of `bins` pieces, set by a network of `coupling_width` units. `width` and
+    `depth` size the summary network. Draws come in turn from `members` independent flows. By default noisy runs
+    get three small flows, whose overfitting averages out, and noise-free runs one that is finer.
 
     >>> fit(x, y, method=CINN(members=5))
     """
 
     name: ClassVar[str] = "cinn"
     blocks: int | None = None
-    bins: int = 8
+    bins: int | None = None
+    coupling_width: int | None = None
+    members: int | None = None
     width: int = 64
     depth: int = 3
-    members: int = 3
     learning_rate: float = 6e-3
 
     def __post_init__(self) -> None:
-        require_count("blocks", 2 if self.blocks is None else self.blocks, least=2)
-        require_count("bins", self.bins, least=0)
-        require_count("members", self.members)
+        for name, least in (("blocks", 2), ("bins", 2), ("coupling_width", 1), ("members", 1)):
+            if (count := getattr(self, name)) is not None:
+                require_count(name, count, least)
         require_positive("learning_rate", self.learning_rate)
         Size(self.width, self.depth)
 
     def sized(self, task: Task) -> Self:
-        axes = len(Cube(task.x_space))
-        return replace(self, blocks=self.blocks or (3 if axes <= 2 else 4 if axes <= 6 else 6))
+        axes, fine = len(Cube(task.x_space)), is_noise_free(task)
+        return replace(
+            self,
+            blocks=self.blocks or (3 if axes <= 2 else 4 if axes <= 6 else 6),
+            bins=self.bins or (24 if fine and axes <= 2 else 8),
+            coupling_width=self.coupling_width or (64 if fine else 32),
+            members=self.members or (1 if fine else 3),
+        )
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         return SplineFlows(self, x_space, y_space)
@@ -62,10 +70,11 @@ class SplineFlows(Density):
     def __init__(self, settings: CINN, x_space: Space, y_space: Space) -> None:
         super().__init__(x_space, y_space)
         axes = self.noise_width = len(self.cube)
-        self.members, self.steps, self.rate = settings.members, STEPS, settings.learning_rate
+        self.members, self.steps, self.rate = settings.members or 0, STEPS, settings.learning_rate
         self.shapes = [axes, axes, FEATURES]
         self.summary = Digest(y_space.width, sum(self.shapes), Size(settings.width, settings.depth), self.members)
-        self.flow = Flow(axes, FEATURES, COUPLING, settings.blocks or 0, settings.bins, self.members, riffle=True)
+        coupling = Size(settings.coupling_width or 0, 2)
+        self.flow = Flow(axes, FEATURES, coupling, settings.blocks or 0, settings.bins or 0, self.members, riffle=True)
 
     def _log_densities(self, x: Tensor, y: Tensor) -> Tensor:
         place, log_spread, context = self._summarise(y)

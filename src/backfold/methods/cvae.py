@@ -12,29 +12,38 @@ from backfold.learning.digest import Digest
 from backfold.learning.networks import Network, Size
 from backfold.learning.rows import Rows
 from backfold.learning.training import Schedule, train
+from backfold.learning.waves import Waves
 from backfold.methods.examples import Examples
 from backfold.methods.method import Inverse, Method
 from backfold.methods.posterior import Posterior
 
-STEPS = 6000
+STEPS = 4000
 BATCH = 256
-DECAY = 0.1
+DECAY = 0.02
 FEATURES = 24
-WARM = 0.3
+MISS_WEIGHT = 10.0
+# The latent is cheap at first, or the decoder would settle for one blob and ignore it.
+FIRST_PRICE, WARM_UP = 0.1, 0.3
 
 
 @dataclass(frozen=True)
 class CVAE(Method):
-    """An encoder packs what y leaves open about x into a normal z, and a decoder turns z and y back into x."""
+    """An encoder packs what y leaves open about x into a normal z, and a decoder turns z and y back into x.
+
+    `resimulation` weighs a loss that the paper lacks: that draws reproduce y on the forward model. 0 switches it off.
+    """
 
     name: ClassVar[str] = "cvae"
     width: int = 64
     depth: int = 3
+    resimulation: float = 1.0
     learning_rate: float = 5e-3
 
     def __post_init__(self) -> None:
         require_positive("learning_rate", self.learning_rate)
         Size(self.width, self.depth)
+        if self.resimulation != 0:
+            require_positive("resimulation", self.resimulation)
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         return Autoencoder(self, x_space, y_space)
@@ -45,11 +54,11 @@ class Autoencoder(Posterior):
 
     def __init__(self, settings: CVAE, x_space: Space, y_space: Space) -> None:
         super().__init__(x_space, y_space)
-        axes, size = len(self.cube), Size(settings.width, settings.depth)
-        self.rate, self.noise_width = settings.learning_rate, 2 * axes
+        axes = len(self.cube)
+        self.settings, self.noise_width = settings, 2 * axes
         self.summary = Digest(y_space.width, FEATURES, Size(settings.width, 2))
-        self.encoder = Network(axes + FEATURES, 2 * axes, size)
-        self.decoder = Network(axes + FEATURES, 2 * axes, size)
+        self.encoder = Waves(axes + FEATURES, 2 * axes, settings.width, settings.depth)
+        self.decoder = Waves(axes + FEATURES, 2 * axes, settings.width, settings.depth)
 
     def _generate(self, y: Tensor, noise: Tensor) -> Tensor:
         z, scatter = noise.flatten(0, 1).chunk(2, -1)
@@ -58,20 +67,24 @@ class Autoencoder(Posterior):
 
     def _learn(self, examples: Examples) -> None:
         def loss(done: float) -> Tensor:
-            # The latent is cheap at first, or the decoder would settle for one blob and ignore it.
-            return self._bound(examples.batch(BATCH), min(1, 0.3 + 0.7 * done / WARM))
+            return self._loss(examples, examples.batch(BATCH), min(1, FIRST_PRICE + done / WARM_UP))
 
-        schedule = Schedule(examples.steps(STEPS), self.rate, DECAY, patience=12)
-        train(self, loss, schedule, "Learning the posterior", lambda: self._bound(examples.checks, 1))
+        schedule = Schedule(examples.steps(STEPS), self.settings.learning_rate, DECAY, patience=12)
+        train(self, loss, schedule, "Learning the posterior", lambda: self._loss(examples, examples.checks, 1))
 
-    def _bound(self, rows: Rows, price: float) -> Tensor:
-        """The negative evidence lower bound, up to a constant, when the latent's `price` is 1."""
+    def _loss(self, examples: Examples, rows: Rows, price: float) -> Tensor:
+        """The negative evidence lower bound, when the latent's `price` is 1, and the draws' excess miss."""
         context = self.summary(rows.y)[0]
         code, log_blur = _normal(self.encoder, rows.x, context)
-        mean, log_spread = _normal(self.decoder, code + log_blur.exp() * torch.randn_like(code), context)
+        z = torch.cat([code + log_blur.exp() * torch.randn_like(code), torch.randn_like(code)])
+        (mean, free_mean), (log_spread, free_log_spread) = (
+            part.chunk(2) for part in _normal(self.decoder, z, context.repeat(2, 1))
+        )
         misfit = ((rows.x - mean) / log_spread.exp()).square() / 2 + log_spread
         divergence = (code.square() + (2 * log_blur).exp() - 1) / 2 - log_blur
-        return (misfit + price * divergence).sum(1).mean()
+        drawn = free_mean + free_log_spread.exp() * torch.randn_like(mean)
+        excess = self.settings.resimulation * MISS_WEIGHT * examples.excess_miss(drawn, rows)
+        return (misfit + price * divergence).sum(1).mean() + excess
 
 
 def _normal(network: Network, given: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,12 +11,21 @@ from backfold.data.parameter_survey import MOST_LEVELS
 from backfold.errors import InputError
 from backfold.learning.rows import Rows
 from backfold.learning.task import Task
-from backfold.methods.cube import Cube, opened
+from backfold.methods.cube import Cube, closed, opened
 
 FEWEST_INSIDE = 12
 MOST_CHECKED = 1000
 SWEEP_ROWS = 10_000
+LONGEST = 1.8
+NOISE_FREE = 0.015  # the forward model's median error, as a share of y's spread
+SLACK = 1.15  # by this factor a batch of exact draws may miss more than its runs do, by chance
 CHOICE_FILL = 0.5  # of a category's cell; the gaps keep one choice's draws from spilling into the next
+
+
+def is_noise_free(task: Task) -> bool:
+    """Whether x fixes y. Posteriors are then thin sheets, which take finer networks and longer training."""
+    errors = (task.forward(task.held_out.x) - task.held_out.y).abs()
+    return not task.noise and bool(errors.nanmedian(0).values.nanmean() < NOISE_FREE)
 
 
 class Examples:
@@ -31,7 +40,6 @@ class Examples:
         # With no held-out run inside the bounds, the training runs have to stand in.
         self.training, self.held_out = (self._filled(rows, levels) for rows in (training, held_out or training))
         self.held_out = self.held_out[:MOST_CHECKED]
-        self.plenty = self.training.plenty * min(max(len(self.training) / 10_000, 1), 5) ** 0.5
 
         fill = [CHOICE_FILL if column.choices else 1 for column, _ in cube.axes]
         self._blur = self._tensor(np.where(cube.cells, fill / cube.cells.clip(1), 0))
@@ -40,13 +48,33 @@ class Examples:
         self.centre, self.spread = u.mean(0), u.std(0).clamp(min=1e-6)
         self.checks = self._ready(Rows(self._points(self.held_out), self.held_out.y))
 
-    def steps(self, normal: int) -> int:
-        """Training steps for this effort and this many runs."""
-        return round(normal * self.task.effort * self.plenty) + 40
+    def steps(self, normal: int, long: bool = False) -> int:
+        """Training steps for this effort and this many runs; `long` asks for as many as a large table gets."""
+        stretch = LONGEST if long else min(max(len(self.training) / 10_000, 1) ** 0.5, LONGEST)
+        return round(normal * self.task.effort * self.training.plenty * stretch) + 40
 
     def batch(self, size: int) -> Rows:
         """Random examples. Runs repeat where there are few, each time with new noise."""
         return self._ready(self._rows[torch.randint(len(self._rows), (size,))])
+
+    def excess_miss(self, drawn: Tensor, rows: Rows) -> Tensor:
+        """By how much more draws for the rows' y miss it on the forward model than the rows' own x do.
+
+        Exact draws and true x miss alike, with or without noise, so this loss leaves an exact posterior alone.
+        It is 0 with grids or categories, between whose values the forward model knows nothing.
+        """
+        if self.cube.cells.any():
+            return drawn.new_zeros(())
+        with torch.no_grad():
+            usual = self._miss(rows.x, rows.y)
+        return (self._miss(drawn, rows.y) - SLACK * usual).relu()
+
+    def _miss(self, u: Tensor, y: Tensor) -> Tensor:
+        lower, upper = self.task.sampler.lower, self.task.sampler.upper
+        points = u.new_zeros(len(u), len(lower))
+        points[:, self.cube.starts] = closed(u * self.spread + self.centre)
+        predicted = self.task.forward(lower.lerp(upper, points), rough=True)
+        return ((predicted - y).square().mean(1) + 1e-6).sqrt().mean()
 
     def _ready(self, rows: Rows) -> Rows:
         return Rows((self._opened(rows.x) - self.centre) / self.spread, self.task.measure(rows.y))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import pad
 
 from backfold.data.space import Space
@@ -17,14 +17,12 @@ from backfold.methods.examples import Examples
 from backfold.methods.method import Inverse, Method
 from backfold.methods.posterior import Posterior
 
-STEPS = 2500
+STEPS = 2200
 BATCH = 256
 MOST_OUTPUTS = 24
-SPARE = 4
-PER = False
-PADDING_NOISE = 0.02
-Y_NOISE = 0.02
-W = dict(y=3.0, z=20.0, x=20.0, r=1.0, p=1.0, l1=0.1)
+SPARE = 4  # padding beside y and z
+NOISE = 0.02  # on the padding and on y, so that the inverse holds near them too
+Y_WEIGHT, Z_WEIGHT, X_WEIGHT, RETURN_WEIGHT, MISS_WEIGHT = 3.0, 20.0, 100.0, 0.3, 10.0
 
 
 @dataclass(frozen=True)
@@ -32,19 +30,21 @@ class INN(Method):
     """Forwards it predicts y and a normal z that holds what y loses; backwards, y and a random z give a draw.
 
     `loss_y` weighs the fit to y, `loss_z` that z is normal and independent of y, and `loss_x` that draws
-    resemble the runs' x. 0 switches a loss off.
+    resemble the runs' x. `resimulation`, which the paper lacks, adds to `loss_y` that draws reproduce y on the
+    forward model. 0 switches a loss off.
 
     >>> fit(x, y, method=INN(loss_x=0))
     """
 
     name: ClassVar[str] = "inn"
     blocks: int = 3
-    width: int = 64
+    width: int = 48
     depth: int = 2
     loss_y: float = 1.0
     loss_z: float = 1.0
     loss_x: float = 1.0
-    learning_rate: float = 1e-2
+    resimulation: float = 1.0
+    learning_rate: float = 5e-3
 
     def __post_init__(self) -> None:
         require_count("blocks", self.blocks)
@@ -53,7 +53,7 @@ class INN(Method):
         losses = {"loss_y": self.loss_y, "loss_z": self.loss_z, "loss_x": self.loss_x}
         if not any(losses.values()):
             raise InputError("inn needs at least one of loss_y, loss_z and loss_x above 0.")
-        for name, weight in losses.items():
+        for name, weight in (losses | {"resimulation": self.resimulation}).items():
             if weight != 0:
                 require_positive(name, weight)
 
@@ -71,8 +71,8 @@ class Bijection(Posterior):
         self.settings, self.noise_width = settings, len(self.cube)
         kept = min(y_space.width, MOST_OUTPUTS)
         self.features = kept + self.noise_width + SPARE
-        self.register_buffer("components", torch.ones(y_space.width, kept).tril().triu())
-        self.network = Couplings(self.features, Size(settings.width, settings.depth, PER), settings.blocks)
+        self.register_buffer("components", torch.eye(y_space.width, kept))
+        self.network = Couplings(self.features, settings.width, settings.depth, settings.blocks)
 
     def _generate(self, y: Tensor, noise: Tensor) -> Tensor:
         y = (y @ self.components).repeat_interleave(noise.shape[1], 0)
@@ -81,38 +81,42 @@ class Bijection(Posterior):
 
     def _learn(self, examples: Examples) -> None:
         if len(self.components) > MOST_OUTPUTS:
-            _, sizes, directions = torch.linalg.svd(examples.batch(2000).y, full_matrices=False)
-            self.components = directions[:MOST_OUTPUTS].T.contiguous() * (2 * 2000**0.5 / sizes[0])
+            y = examples.batch(2000).y
+            directions = torch.linalg.svd(y, full_matrices=False).Vh[:MOST_OUTPUTS].T
+            self.components = (directions * 2 / (y @ directions[:, 0]).std().clamp(min=1e-3)).contiguous()
         schedule = Schedule(examples.steps(STEPS), self.settings.learning_rate)
-        train(self, lambda done: self._loss(examples, done), schedule, "Learning the posterior")
+        train(self, lambda _: self._loss(examples), schedule, "Learning the posterior")
 
-    def _loss(self, examples: Examples, done: float) -> Tensor:
+    def _loss(self, examples: Examples) -> Tensor:
         rows, settings, axes = examples.batch(BATCH), self.settings, self.noise_width
         y = rows.y @ self.components
-        y = y + Y_NOISE * torch.randn_like(y)
-        z = torch.randn(BATCH, axes)
-        x = self._padded(rows.x)
+        x, y, z = self._padded(rows.x), y + NOISE * torch.randn_like(y), torch.randn(BATCH, axes)
         y_out, z_out, rest = self.network(x).split([y.shape[1], axes, SPARE], 1)
-        total = torch.zeros(())
+        # Backwards go a fresh z, which gives a draw, and the run's own z, which should return its x.
         both = self._padded(torch.cat([y.repeat(2, 1), torch.cat([z, z_out.detach()])], 1))
         drawn, returned = self.network.inverse(both).chunk(2)
+        drawn, left_over = drawn[:, :axes], drawn[:, axes:]
+
+        total = torch.zeros(())
         if settings.loss_y:
-            fit = W["y"] * _distance(torch.cat([y_out - y, rest], 1)) + W["r"] * _distance(returned - x)
-            total = total + settings.loss_y * (fit + W["p"] * _distance(drawn[:, axes:]))
+            fit = Y_WEIGHT * _length(torch.cat([y_out - y, rest], 1)) + RETURN_WEIGHT * _length(returned - x)
+            total = total + settings.loss_y * (fit + _length(left_over))
+        if settings.loss_y and settings.resimulation:
+            total = total + settings.resimulation * MISS_WEIGHT * examples.excess_miss(drawn, rows)
         if settings.loss_z:
-            total = total + settings.loss_z * W["z"] * discrepancy(
-                torch.cat([y_out.detach(), z_out], 1), torch.cat([y, z], 1)
-            )
+            made, true = torch.cat([y_out.detach(), z_out], 1), torch.cat([y, z], 1)
+            total = total + settings.loss_z * Z_WEIGHT * discrepancy(made, true)
         if settings.loss_x:
+            # Draws are compared with runs of a similar y, once `loss_y` gives the network's y a meaning.
             given = y if settings.loss_y else y[:, :0]
-            total = total + settings.loss_x * W["x"] * discrepancy(
-                torch.cat([given, drawn[:, :axes]], 1), torch.cat([given, rows.x], 1)
-            )
+            made, true = torch.cat([given, drawn], 1), torch.cat([given, rows.x], 1)
+            total = total + settings.loss_x * X_WEIGHT * discrepancy(made, true)
         return total
 
     def _padded(self, values: Tensor) -> Tensor:
-        return torch.cat([values, PADDING_NOISE * torch.randn(len(values), self.features - values.shape[1])], 1)
+        return torch.cat([values, NOISE * torch.randn(len(values), self.features - values.shape[1])], 1)
 
 
-def _distance(differences: Tensor) -> Tensor:
-    return (differences.square().sum(1) + W["l1"] ** 2).sqrt().mean()
+def _length(differences: Tensor) -> Tensor:
+    """The mean length of the rows, smoothed near zero."""
+    return (differences.square().sum(1) + 0.01).sqrt().mean()

@@ -13,6 +13,7 @@ from backfold.learning.digest import Digest
 from backfold.learning.networks import Size
 from backfold.learning.task import Task
 from backfold.methods.cube import Cube
+from backfold.methods.examples import is_noise_free
 from backfold.methods.likelihood import Density
 from backfold.methods.method import Inverse, Method
 
@@ -24,7 +25,7 @@ MOST_OUTPUTS = 512  # beyond this the optimiser no longer preconditions the last
 class MDN(Method):
     """One network from y to a mixture of Gaussians over x. The quickest to draw from.
 
-    By default there are 24 `components`, or fewer where x has many parameters.
+    By default there are 24 `components`, 72 for noise-free runs, or fewer where x has many parameters.
 
     >>> fit(x, y, method=MDN(components=8))
     """
@@ -42,7 +43,7 @@ class MDN(Method):
 
     def sized(self, task: Task) -> Self:
         fitting = MOST_OUTPUTS // sum(_shapes(len(Cube(task.x_space))))
-        return replace(self, components=self.components or min(max(fitting, 2), 24))
+        return replace(self, components=self.components or min(max(fitting, 2), 72 if is_noise_free(task) else 24))
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         return Mixture(self, x_space, y_space)
@@ -64,7 +65,7 @@ class Mixture(Density):
         self.network = Digest(y_space.width, outputs, Size(settings.width, settings.depth))
         # Components that start alike stay alike for long, so their means start apart.
         biases = self.network.weights[-1].data[0, -1].view(sum(self.shapes), -1)
-        biases[1 : 1 + len(self.cube)].uniform_(-0.6, 0.6)
+        biases[1 : 1 + len(self.cube)].uniform_(-1.5, 1.5)
 
     def _components(self, y: Tensor) -> list[Tensor]:
         """Each of `shapes`, as (numbers, rows, components)."""

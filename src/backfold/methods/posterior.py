@@ -67,7 +67,7 @@ class Posterior(Inverse):
 
     @torch.no_grad()
     def draw(self, y: Tensor, count: int, seed: int) -> Array:
-        """Allowed coordinates (observations, count, x width). More draws or more observations leave these as they are."""
+        """Allowed coordinates (observations, count, x width). Asking for more leaves the first as they are."""
         x = np.empty((len(y), count, self.cube.space.width))
         rng = np.random.default_rng(seed)
         offsets = _offsets(y, self.noise_width, rng)
