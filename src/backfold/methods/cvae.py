@@ -30,7 +30,8 @@ FIRST_PRICE, WARM_UP = 0.1, 0.3
 class CVAE(Method):
     """An encoder packs what y leaves open about x into a normal z, and a decoder turns z and y back into x.
 
-    `resimulation` weighs a loss that the paper lacks: that draws reproduce y on the forward model. 0 switches it off.
+    On noise-free runs `resimulation` weighs a loss that the paper lacks: that draws reproduce y on the forward
+    model. 0 switches it off.
     """
 
     name: ClassVar[str] = "cvae"

@@ -23,16 +23,18 @@ CHOICE_FILL = 0.5  # of a category's cell; the gaps keep one choice's draws from
 
 
 def is_noise_free(task: Task) -> bool:
-    """Whether x fixes y. Posteriors are then thin sheets, which take finer networks and longer training."""
+    """Whether x fixes numbers y. Posteriors are then thin sheets, which take finer networks and longer training."""
+    if task.noise or task.y_space.categorical.all():
+        return False
     errors = (task.forward(task.held_out.x) - task.held_out.y).abs()
-    return not task.noise and bool(errors.nanmedian(0).values.nanmean() < NOISE_FREE)
+    return bool(errors.nanmedian(0).values.nanmean() < NOISE_FREE)
 
 
 class Examples:
     """Batches whose x have mean 0 and spread 1. Runs outside the bounds are left out: the prior excludes them."""
 
     def __init__(self, task: Task, cube: Cube) -> None:
-        self.task, self.cube = task, cube
+        self.task, self.cube, self.noise_free = task, cube, is_noise_free(task)
         training, held_out = (self._inside(task.completed(rows)) for rows in (task.training, task.held_out))
         if len(training) < FEWEST_INSIDE:
             raise InputError(f"Only {len(training)} training runs lie inside the bounds; widen them or add runs there.")
@@ -60,10 +62,11 @@ class Examples:
     def excess_miss(self, drawn: Tensor, rows: Rows) -> Tensor:
         """By how much more draws for the rows' y miss it on the forward model than the rows' own x do.
 
-        Exact draws and true x miss alike, with or without noise, so this loss leaves an exact posterior alone.
-        It is 0 with grids or categories, between whose values the forward model knows nothing.
+        Exact draws and true x miss alike, so this loss leaves an exact posterior alone. An inexact one it sharpens
+        at the expense of its modes' weights, which suits designs but not measurements, so it is 0 on noisy runs.
+        It is also 0 with grids or categories, between whose values the forward model knows nothing.
         """
-        if self.cube.cells.any():
+        if not self.noise_free or self.cube.cells.any():
             return drawn.new_zeros(())
         with torch.no_grad():
             usual = self._miss(rows.x, rows.y)

@@ -30,8 +30,8 @@ class INN(Method):
     """Forwards it predicts y and a normal z that holds what y loses; backwards, y and a random z give a draw.
 
     `loss_y` weighs the fit to y, `loss_z` that z is normal and independent of y, and `loss_x` that draws
-    resemble the runs' x. `resimulation`, which the paper lacks, adds to `loss_y` that draws reproduce y on the
-    forward model. 0 switches a loss off.
+    resemble the runs' x. On noise-free runs `resimulation`, which the paper lacks, adds to `loss_y` that draws
+    reproduce y on the forward model. 0 switches a loss off.
 
     >>> fit(x, y, method=INN(loss_x=0))
     """

@@ -10,7 +10,7 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.learning.training import Schedule, train
 from backfold.methods.cube import log_stretch, opened
-from backfold.methods.examples import Examples, is_noise_free
+from backfold.methods.examples import Examples
 from backfold.methods.posterior import DRAWS_AT_ONCE, FARTHEST_INPUT, Posterior
 
 BATCH = 384  # shared among the members
@@ -39,7 +39,7 @@ class Density(Posterior):
         def validate() -> Tensor:
             return -self._log_mixture(examples.checks.x, examples.checks.y).mean()
 
-        steps = examples.steps(self.steps, long=is_noise_free(examples.task))
+        steps = examples.steps(self.steps, long=examples.noise_free)
         schedule = Schedule(steps, self.rate, DECAY, patience=8)
         train(self, loss, schedule, "Learning the posterior", validate)
 
