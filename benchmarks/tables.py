@@ -47,18 +47,12 @@ def main() -> None:
     parser.add_argument("--columns", type=int, default=209)
     parser.add_argument("--suffix", default=".csv")
     options = parser.parse_args()
-    print(
-        f"{options.rows:,} x {options.columns}: {options.rows * options.columns * 8 / 1e6:,.0f} MB as float64"
-    )
+    print(f"{options.rows:,} x {options.columns}: {options.rows * options.columns * 8 / 1e6:,.0f} MB as float64")
     # A fresh process for each step, so that the peak is that step's own.
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, pool:
         for step in write, read:
-            print(
-                pool.submit(
-                    step, Path(folder, f"runs{options.suffix}"), options.rows, options.columns
-                ).result()
-            )
+            print(pool.submit(step, Path(folder, f"runs{options.suffix}"), options.rows, options.columns).result())
 
 
 if __name__ == "__main__":

@@ -176,9 +176,7 @@ def test_a_foreign_or_missing_file_is_refused_in_one_line(tmp_path, suffix):
 
 def test_public_binary_files(public_data):
     folder = public_data / "silicon_colour"
-    np.testing.assert_allclose(
-        read_table(folder / "RCWA_xyY_all.mat"), read_table(folder / "colours.csv"), 1e-5
-    )
+    np.testing.assert_allclose(read_table(folder / "RCWA_xyY_all.mat"), read_table(folder / "colours.csv"), 1e-5)
     gold = read_table(public_data / "core_shell" / "permittivities.mat", Layout(sheet="*_gold"))
     assert list(gold.columns) == ["epsilon_gold_re", "epsilon_gold_im", "omega_gold"] and len(gold) == 49
     cases = public_data / "continuation" / "cases.npz"

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -29,7 +29,21 @@ app = App(
     result_action="return_value",
 )
 
-_COMMANDS = (demo, fit, solve, predict, sample, info, report, export, compare, simulate, improve, continue_, bench)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    demo,
+    fit,
+    solve,
+    predict,
+    sample,
+    info,
+    report,
+    export,
+    compare,
+    simulate,
+    improve,
+    continue_,
+    bench,
+)
 for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
 

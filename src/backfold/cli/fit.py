@@ -14,7 +14,7 @@ from backfold.errors import choose
 from backfold.notes import note
 
 if TYPE_CHECKING:
-    from backfold.methods import Method
+    from backfold.methods.method import Method
 
 
 def fit(

@@ -105,7 +105,7 @@ def _numbers(table: Table, names: Sequence[str], categorical: Collection[str]) -
         unusable[rows, index] = True
     if unusable.any():
         values = np.where(unusable, np.nan, values)
-    if empty := [name for name, blank in zip(names, np.isnan(values).all(axis=0), strict=True) if blank]:
+    if empty := [name for name, cells in zip(names, values.T, strict=True) if np.isnan(cells).all()]:
         raise InputError(f"There is no number in {listing(empty)}; leave out or fill in what is empty.")
     return tuple(columns), values
 

@@ -125,7 +125,7 @@ class Space:
     @classmethod
     def restore(cls, described: list[dict[str, Any]]) -> Self:
         """The inverse of `describe`."""
-        entries = [entry | {"choices": tuple(entry.get("choices", ()))} for entry in described]
+        entries: list[dict[str, Any]] = [entry | {"choices": tuple(entry.get("choices", ()))} for entry in described]
         scaling = np.array([[entry.pop(key) for key in ("centre", "scale", "knee")] for entry in entries], float)
         if not np.isfinite(scaling).all() or (scaling[:, 1] <= 0).any():
             raise InputError("A column's scaling must be finite, and its scale above 0.")

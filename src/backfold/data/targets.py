@@ -115,5 +115,5 @@ def _on_grid(table: Table, names: Sequence[str]) -> Table:
     note(f"Interpolated the targets from their {len(points)} points to {len(inside)} of the model's.")
     moved = np.array([np.interp(own[inside], given[points], spectrum) for spectrum in spectra])
     words = np.flatnonzero(np.isnan(given))
-    kept = (*(table.names[index] for index in words), *(names[index] for index in inside))
+    kept = (*(table.names[index] for index in words), *(names[index] for index in inside.tolist()))
     return Table(np.column_stack([table.values[:, words], moved]), kept)

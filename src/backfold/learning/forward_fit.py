@@ -70,9 +70,9 @@ def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float)
     model = ForwardModel(x_width, y_width, len(anchors), whole.network.size, None)
     model.whole, model.detail, model.anchors = whole.network, detail, anchors
     model.varies = (training.y.gt(0) | training.y.lt(0)).any(0).float()
-    residuals = (Rows(rows.x, model(rows.x) - rows.y) for rows in (training[:MOST_RESIDUALS], held_out))
+    seen, unseen = (Rows(rows.x, model(rows.x) - rows.y) for rows in (training[:MOST_RESIDUALS], held_out))
     second = rival if whole is trial else trial
-    model.uncertainty.fit(*residuals, lambda x: model(x, rough=True) - second.network(x)[0], sampler, effort)
+    model.uncertainty.fit(seen, unseen, lambda x: model(x, rough=True) - second.network(x)[0], sampler, effort)
     return model
 
 

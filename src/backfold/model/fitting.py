@@ -19,7 +19,8 @@ from backfold.learning.runtime import finishing_on_interrupt, pick_device, seede
 from backfold.learning.sampler import Sampler
 from backfold.learning.task import Noise, Task
 from backfold.learning.training import effort_factor
-from backfold.methods import Method, as_method
+from backfold.methods import as_method
+from backfold.methods.method import Method
 from backfold.model.model import Model
 from backfold.model.quality import measure_quality
 from backfold.notes import note

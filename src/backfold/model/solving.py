@@ -45,9 +45,9 @@ class Request:
             for index, part in map_items(self._block, blocks, workers):
                 parts[index] = part
                 advance(1)
-        columns = ("x", "y", "error", "reachable")
-        joined = {name: np.concatenate([getattr(parts[i], name) for i in range(len(blocks))]) for name in columns}
-        return replace(parts[0], targets=targets, **joined)
+        pieces = ((part.x, part.y, part.error, part.reachable) for _, part in sorted(parts.items()))
+        x, y, error, reachable = map(np.concatenate, zip(*pieces, strict=True))
+        return Designs(x, y, error, reachable, targets, self.setting.region.space)
 
     @torch.no_grad()
     def _block(self, targets: Targets) -> Designs:
@@ -68,8 +68,8 @@ class Request:
             rise, run = np.subtract(*map(self.y_space.unscaled, ends)), np.subtract(*ends)
             miss_slope = np.divide(rise, run, out=slope.copy(), where=abs(run) > 1e-3)
         blur = assessment.blur + assessment.stray[..., None]
-        terms = ((assessment.miss, miss_slope), (blur, slope))
-        return sum(np.vecdot((squares * goal.weights).numpy(), scale**2) for squares, scale in terms)
+        weighted_miss, weighted_blur = ((squares * goal.weights).numpy() for squares in (assessment.miss, blur))
+        return np.vecdot(weighted_miss, miss_slope**2) + np.vecdot(weighted_blur, slope**2)
 
     def verify(self, designs: Designs, simulator: Simulator, workers: Workers) -> Designs:
         """Run the designs on the true simulator, and rank them by their true error. A failed run comes last."""

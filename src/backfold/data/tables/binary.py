@@ -34,9 +34,7 @@ def _npy(path: Path) -> Iterator[Catalogue]:
 def _npz(path: Path) -> Iterator[Catalogue]:
     with zipfile.ZipFile(path) as archive:
         parts = [part for part in archive.infolist() if part.filename.endswith(".npy")]
-        yield {
-            part.filename[:-4]: _numpy_array(partial(archive.open, part), part.file_size) for part in parts
-        }
+        yield {part.filename[:-4]: _numpy_array(partial(archive.open, part), part.file_size) for part in parts}
 
 
 def _numpy_array(opener: Callable[[], IO[bytes]], size: int) -> Stored:
@@ -47,9 +45,7 @@ def _numpy_array(opener: Callable[[], IO[bytes]], size: int) -> Stored:
 
     def load() -> Array:
         if dtype.hasobject:
-            raise InputError(
-                "It holds pickled objects, which could run code; save arrays of numbers or strings."
-            )
+            raise InputError("It holds pickled objects, which could run code; save arrays of numbers or strings.")
         check_limit(size, 16 * MOST_CELLS, "bytes")
         if math.prod(shape) * dtype.itemsize > size:
             raise InputError("It is shorter than its header says; copy or save it again.")

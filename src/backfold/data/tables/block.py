@@ -129,9 +129,7 @@ class _Body:
                 )
         if commented:
             self.remarks.append(f"commented rows left out: {len(commented)}")
-            if commented[0].cells[0].isdecimal() and all(
-                kind_of(row.cells[0]) is Kind.WORD for row in recent
-            ):
+            if commented[0].cells[0].isdecimal() and all(kind_of(row.cells[0]) is Kind.WORD for row in recent):
                 raise InputError(
                     f"Line {commented[0].line} starts like a comment; put its label in quotes, or delete it."
                 )

@@ -124,9 +124,7 @@ def _convert(cells: Any, words: dict[str, int]) -> tuple[Array, Array]:
     others = cells.filter(~plain).dictionary_encode()
     texts = [spelling.to_text(cell) for cell in others.dictionary.to_pylist()]
     listed = [spelling.kind_of(text) not in (Kind.BLANK, Kind.NUMBER) for text in texts]
-    found = [
-        words.setdefault(t, len(words)) if keep else _BLANK for t, keep in zip(texts, listed, strict=True)
-    ]
+    found = [words.setdefault(t, len(words)) if keep else _BLANK for t, keep in zip(texts, listed, strict=True)]
     which = others.indices.to_numpy()
     values[~plain] = np.array([spelling.to_number(text) for text in texts], dtype=float)[which]
     codes[~plain] = np.array(found, np.int64)[which]
@@ -149,23 +147,17 @@ class _DecimalMark:
         if not (self.mark or self.comma_seen or _matches(cells, "[0-9],[0-9]").any()):
             return cells
         commas = _matches(cells, f"^{spelling.COMMA_NUMBER}$")
-        doubtful = {
-            mark: _matches(cells, _THOUSANDS % sign) for mark, sign in (("point", ","), ("comma", "[.]"))
-        }
+        doubtful = {mark: _matches(cells, _THOUSANDS % sign) for mark, sign in (("point", ","), ("comma", "[.]"))}
         if not self.mark:
             self._weigh(cells, lines, commas, doubtful["point"], doubtful["comma"])
         if self.mark:
             grouped = doubtful[self.mark]
             cells = (
-                pc.if_else(grouped, pc.replace_substring_regex(cells, "[.,]", ""), cells)
-                if grouped.any()
-                else cells
+                pc.if_else(grouped, pc.replace_substring_regex(cells, "[.,]", ""), cells) if grouped.any() else cells
             )
         return pc.if_else(commas, pc.replace_substring(cells, ",", "."), cells) if commas.any() else cells
 
-    def _weigh(
-        self, cells: Any, lines: Sequence[int], commas: Array, with_comma: Array, with_point: Array
-    ) -> None:
+    def _weigh(self, cells: Any, lines: Sequence[int], commas: Array, with_comma: Array, with_point: Array) -> None:
         self.comma_seen |= bool((commas & ~with_comma).any())
         points = (_matches(cells, r"^[+-]?[0-9]*\.[0-9]+$") & ~with_point).any()
         if not points and _matches(cells, r"^[+-]?[0-9.]+\.[0-9]{3},[0-9]+$").any():

@@ -60,9 +60,7 @@ def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
     first = next((i for i in body if not _labels([rows[i].cells[j] for j in numeric])), len(rows))
     used = max(len(_trimmed(rows[i].cells)) for i in body)
 
-    if header != "no" and (
-        found := _best_names(rows[: min(first, body[-1])], _Shape(numeric, used, length), header)
-    ):
+    if header != "no" and (found := _best_names(rows[: min(first, body[-1])], _Shape(numeric, used, length), header)):
         at, names = found
         below = [i for i in filled if i > at][:2]
         while below and _is_units(rows[below[0]].cells, numeric, strict=ranges):
@@ -76,10 +74,7 @@ def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
         counted = [rows[i].cells[0].strip() for i in body[:3]] in (["0", "1", "2"], ["1", "2", "3"])
         indexed = counted and len(rows[start - 1].cells) == length - 1
         _refuse_misfit(rows[start - 1], rows[body[0]], strict=ranges or indexed)
-    if all(
-        max(len(row.cells), 1) == length and not row.comment and not _filled(row.cells)
-        for row in rows[:start]
-    ):
+    if all(max(len(row.cells), 1) == length and not row.comment and not _filled(row.cells) for row in rows[:start]):
         start = 0  # failed runs come first
     return Block(None, start, length)
 
@@ -167,11 +162,7 @@ def _reads_as_names(names: list[str], comment: bool, promised: bool) -> bool:
 def _are_axes(numbers: list[float]) -> bool:
     """One axis, or the same axis several times over."""
     axis = list(dict.fromkeys(numbers))
-    return (
-        is_axis(axis)
-        and (len(axis) > 2 or axis[0] < axis[-1])
-        and numbers == axis * (len(numbers) // len(axis))
-    )
+    return is_axis(axis) and (len(axis) > 2 or axis[0] < axis[-1]) and numbers == axis * (len(numbers) // len(axis))
 
 
 def _is_units(cells: list[str], numeric: list[int], strict: bool) -> bool:

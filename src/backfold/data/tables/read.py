@@ -80,6 +80,4 @@ def reading(path: PathLike) -> Iterator[Path]:
         raise InputError(f"{path}: It mixes text encodings; save it again as UTF-8.") from error
     except Exception as error:  # each library has its own errors for a damaged file
         reason = " ".join(str(getattr(error, "strerror", None) or error).split())[:200]
-        raise InputError(
-            f"{path}: It cannot be read ({reason}); check its suffix, or save it again."
-        ) from error
+        raise InputError(f"{path}: It cannot be read ({reason}); check its suffix, or save it again.") from error

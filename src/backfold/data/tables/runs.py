@@ -21,9 +21,7 @@ from backfold.errors import InputError, listing
 from backfold.notes import note
 
 Runs = tuple[pd.DataFrame, pd.DataFrame]
-_COUNTER = re.compile(
-    r"(run|id|index|idx|case|sample|trial|no|nr|row)[\s_.]*(id|no|number|index|#)?\.?|#", re.I
-)
+_COUNTER = re.compile(r"(run|id|index|idx|case|sample|trial|no|nr|row)[\s_.]*(id|no|number|index|#)?\.?|#", re.I)
 
 
 def read_runs(
@@ -101,9 +99,7 @@ def _parameters(x: pd.DataFrame) -> pd.DataFrame:
         for label in x[name].dropna().unique():
             other = spellings.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
             if other != label:
-                raise InputError(
-                    f"Column {name!r} has {other!r} and {label!r}; spell them alike, or further apart."
-                )
+                raise InputError(f"Column {name!r} has {other!r} and {label!r}; spell them alike, or further apart.")
     return x
 
 
@@ -205,12 +201,8 @@ def _orient(x_source: _Source, y_source: _Source) -> tuple[Table, Table]:
         return pairs[0]
     shapes = f"x is {x_rows:,} by {x_columns:,} and y is {y_rows:,} by {y_columns:,}"
     if pairs:
-        raise InputError(
-            f"The runs could be rows or columns, as {shapes}; say --runs-in rows or --runs-in columns."
-        )
-    raise InputError(
-        f"Each run needs one row in x and one in y, but {shapes}; check the files, and --header."
-    )
+        raise InputError(f"The runs could be rows or columns, as {shapes}; say --runs-in rows or --runs-in columns.")
+    raise InputError(f"Each run needs one row in x and one in y, but {shapes}; check the files, and --header.")
 
 
 def _aligned(x: Table, y: Table) -> tuple[Table, Table] | None:
@@ -220,9 +212,7 @@ def _aligned(x: Table, y: Table) -> tuple[Table, Table] | None:
             y = y.with_first_row_as_names()
         elif len(y.frame) == len(x.frame):
             y = replace(y, unclear=False)
-    if len(x.frame) == len(y.frame) and not (
-        x.gaps and y.gaps and x.with_gaps().frame.isna().all(axis=1).any()
-    ):
+    if len(x.frame) == len(y.frame) and not (x.gaps and y.gaps and x.with_gaps().frame.isna().all(axis=1).any()):
         return x, y
     spaced = x.with_gaps()
     for parameters in spaced, x:

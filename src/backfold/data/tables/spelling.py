@@ -30,9 +30,7 @@ _GROUPED = {
 }
 _BLANK = re.compile(r"|N/A|n/a|NA|[+-]?(?:nan|NaN|NAN)|<NA>|#N/A|#[A-Z/0]+[!?]")
 # In a column of text these are ordinary words: a coating may be "none", and "Na" is sodium.
-_GAP = re.compile(
-    r"na|n\.a\.?|n/a|none|null|missing|any|[-\u2013\u2014?.]|--+|\*+|-?nan\(\w*\)|-?1\.#\w+", re.I
-)
+_GAP = re.compile(r"na|n\.a\.?|n/a|none|null|missing|any|[-\u2013\u2014?.]|--+|\*+|-?nan\(\w*\)|-?1\.#\w+", re.I)
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 

@@ -41,9 +41,7 @@ def find_axis(frame: pd.DataFrame, x: list[str], y_given: list[str] | None) -> s
 def widen(x: pd.DataFrame, y: pd.DataFrame, axis: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One row per run, and one column per output and point of the axis."""
     if axis.isna().any():
-        raise InputError(
-            f"The axis {axis.name!r} is blank in data row {axis.isna().argmax() + 1}; fill it in."
-        )
+        raise InputError(f"The axis {axis.name!r} is blank in data row {axis.isna().argmax() + 1}; fill it in.")
     steps, points = pd.factorize(axis, sort=True)
     runs = _runs(x)
     # The same x at the same point again is a repeated run.
@@ -57,9 +55,7 @@ def widen(x: pd.DataFrame, y: pd.DataFrame, axis: pd.Series) -> tuple[pd.DataFra
         )
     check_shape(len(first), len(points) * y.shape[1])
     # An output that never changes along the axis is one number per run.
-    curves = [
-        n for n in y.columns if not np.array_equal(v := y[n].to_numpy(), v[first][runs], equal_nan=True)
-    ]
+    curves = [n for n in y.columns if not np.array_equal(v := y[n].to_numpy(), v[first][runs], equal_nan=True)]
     parts = []
     for name in y.columns:
         if curves and name not in curves:

@@ -61,9 +61,7 @@ class Table:
         """The table, or an error if its first row is still in doubt."""
         if self.unclear:
             first = listing(map(to_name, self.frame.iloc[0]), most=5)
-            raise InputError(
-                f"The first row, {first}, could be names or data; say --header yes or --header no."
-            )
+            raise InputError(f"The first row, {first}, could be names or data; say --header yes or --header no.")
         return self
 
     def describe(self) -> str:

@@ -73,13 +73,9 @@ class TextFile:
             sample = sample[: (sample.rfind(b"\n") + 1) & ~1] or sample
         # Numbers give the library no language to go by, so the order of the encodings decides.
         matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
-        match = min(
-            matches, key=lambda match: [*_ENCODINGS, match.encoding].index(match.encoding), default=None
-        )
+        match = min(matches, key=lambda match: [*_ENCODINGS, match.encoding].index(match.encoding), default=None)
         if match is None or re.search("[\0-\x08].*[\x01-\x08]", str(match)[:2000], re.S):
-            raise InputError(
-                "It is not text in UTF-8, UTF-16 or Windows-1252; check its suffix, or save it as CSV."
-            )
+            raise InputError("It is not text in UTF-8, UTF-16 or Windows-1252; check its suffix, or save it as CSV.")
         return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
 
 
@@ -120,16 +116,10 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     if not votes.total():
         return next((s for s in _SEPARATORS if bare and s in bare[0] and not is_value(bare[-1])), " ")
     separator = max(_SEPARATORS, key=votes.__getitem__)
-    if separator == "\t" and len({line.count("\t") for line in bare}) > 1 == len(
-        {len(s.split()) for s in bare}
-    ):
+    if separator == "\t" and len({line.count("\t") for line in bare}) > 1 == len({len(s.split()) for s in bare}):
         return " "  # aligned with as many tabs as it takes
     pairs = [line for line in bare if "," in line]
-    if (
-        separator == ","
-        and not decimal
-        and all(re.fullmatch(r"\s*[+-]?\d+,\d+([eE][+-]?\d+)?\s*", p) for p in pairs)
-    ):
+    if separator == "," and not decimal and all(re.fullmatch(r"\s*[+-]?\d+,\d+([eE][+-]?\d+)?\s*", p) for p in pairs):
         raise InputError(
             f"{pairs[0].strip()} could be two columns or one number; say --decimal point or --decimal comma."
         )
@@ -139,9 +129,7 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
 def _separator_of(line: str, decimal: str | None) -> str:
     words = line.split()
     counts = {separator: _values(line.split(separator)) for separator in "\t;|," if separator in line}
-    if (len(words) > 1 or decimal == "comma") and all(
-        is_value(w) and w[-1] != "," for w in words if "," in w
-    ):
+    if (len(words) > 1 or decimal == "comma") and all(is_value(w) and w[-1] != "," for w in words if "," in w):
         counts.pop(",", None)  # decimal commas
     if any(_values(cell.split(" ")) > 1 and not is_value(cell) for cell in line.split("\t")):
         counts.pop("\t", None)  # tabs and spaces mixed

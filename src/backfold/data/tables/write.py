@@ -73,9 +73,7 @@ def _spelled(column: pd.Series) -> Any:
     if _is_numeric(column):
         return pc.cast(pa.array(column), pa.string())  # the shortest digits that read back exactly
     codes, labels = pd.factorize(column)
-    return pa.array([_quoted(str(label)) for label in labels], pa.string()).take(
-        pa.array(codes, mask=codes < 0)
-    )
+    return pa.array([_quoted(str(label)) for label in labels], pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
 def _quoted(text: str) -> str:
