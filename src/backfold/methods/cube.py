@@ -45,7 +45,7 @@ class Cube:
 
     def holds(self, points: Array) -> Array:
         """Which points lie in the cube, to float32's precision."""
-        return (abs(points - 0.5) <= 0.5 + 1e-6).all(-1)
+        return abs(points - 0.5).max(-1) <= 0.5 + 1e-6
 
     def coordinates(self, points: Array) -> Array:
         """The allowed coordinates that points stand for."""

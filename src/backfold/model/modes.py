@@ -15,7 +15,8 @@ MOST_COMPARED = 1500
 def find_modes(points: Array) -> list[Array]:
     """The rows of each mode, heaviest first: the cloud is cut wherever its outline along an axis has a deep valley."""
     fewest = max(SMALLEST_MODE * len(points), 10)
-    modes, waiting = [], [np.arange(len(points))]
+    modes: list[Array] = []
+    waiting = [np.arange(len(points))]
     while waiting:
         rows = waiting.pop()
         below = _cut(points[rows], fewest) if len(modes) + len(waiting) + 1 < MOST_MODES else None

@@ -87,7 +87,14 @@ class Summary:
                 rows.append((name, _label(value), shares, ""))
             else:
                 interval, before = self.intervals[name], self.prior_intervals[name]
-                rows.append((name, _rounded(value, interval), _span(interval), _span(before)))
+                rows.append(
+                    (
+                        name,
+                        "any" if name in self.unrecovered else _rounded(value, interval),
+                        _span(interval),
+                        _span(before),
+                    )
+                )
         widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
         return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
@@ -123,7 +130,13 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
     x = x[:MOST_DRAWS]
     frame, before = space.to_frame(x), space.to_frame(prior)
     numbers = [column.name for column in space.columns if not column.choices]
-    varying = [column for column in space.columns if len(column.choices) != 1 and column.low < column.high]
+    varying = [column for column in space.columns if len(column.choices) != 1 and column.low < column.top]
+    limit = LIKE_THE_PRIOR + 0.5 / math.sqrt(len(x))
+    unrecovered = [
+        column.name for column in varying if _change(column, frame[column.name], before[column.name]) < limit
+    ]
+    # Flat directions have no peak, and would only blur the search for one.
+    peaked = [column.name not in unrecovered for column in varying if not column.choices]
 
     def intervals(rows: pd.DataFrame) -> dict[str, tuple[float, float]]:
         ends = np.quantile(rows[numbers].to_numpy(float), central_levels(level)[::2], axis=0, method="nearest")
@@ -131,7 +144,7 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
 
     smooth, modes, heights = _smooth(frame, space), [], []
     for rows in find_modes(smooth):
-        row, height = peak(smooth[rows])
+        row, height = peak(smooth[rows][:, peaked] if any(peaked) else smooth[rows])
         if not smooth.shape[1]:
             row = int(frame.groupby(list(space.names))[space.names[0]].transform("size").argmax())
         modes.append(
@@ -145,7 +158,6 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
 
     ranks = frame[numbers].astype(float).corr("spearman").to_numpy()
     pairs = [(numbers[i], numbers[j], float(ranks[i, j])) for i, j in combinations(range(len(numbers)), 2)]
-    limit = LIKE_THE_PRIOR + 0.5 / math.sqrt(len(x))
     return Summary(
         title,
         level,
@@ -159,7 +171,7 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
         },
         modes,
         sorted((pair for pair in pairs if abs(pair[2]) >= STRONG), key=lambda pair: -abs(pair[2])),
-        [column.name for column in varying if _change(column, frame[column.name], before[column.name]) < limit],
+        unrecovered,
         unusual,
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -77,7 +78,7 @@ def calibration(diagnostics: Diagnostics) -> Figure:
     figure = Picture(figsize=(7.5, 4), layout="constrained")
     panel, levels = figure.subplots(), diagnostics.levels
     chance = 200 * np.sqrt(levels * (1 - levels) / diagnostics.rows)
-    handles: list[object] = [panel.fill_between(100 * levels, -chance, chance, color="0.9", linewidth=0)]
+    handles: list[Artist] = [panel.fill_between(100 * levels, -chance, chance, color="0.9", linewidth=0)]
     labels = ["chance (95%)"]
     panel.axhline(0, color="0.4", linewidth=0.8)
     for rank, index in enumerate((-diagnostics.calibration_errors).argsort()):
