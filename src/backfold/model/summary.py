@@ -142,18 +142,14 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
         ends = np.quantile(rows[numbers].to_numpy(float), central_levels(level)[::2], axis=0, method="nearest")
         return {name: (float(low), float(high)) for name, low, high in zip(numbers, *ends, strict=True)}
 
+    # A mode's peak is sought among the draws with its most frequent choices.
+    labels = np.unique(space.encode(x)[:, space.categorical], axis=0, return_inverse=True)[1].ravel()
     smooth, modes, heights = _smooth(frame, space), [], []
     for rows in find_modes(smooth):
-        row, height = peak(smooth[rows][:, peaked] if any(peaked) else smooth[rows])
-        if not smooth.shape[1]:
-            row = int(frame.groupby(list(space.names))[space.names[0]].transform("size").argmax())
-        modes.append(
-            Mode(
-                len(rows) / len(x),
-                dict(zip(space.names, x[rows[row]].tolist(), strict=True)),
-                intervals(frame.iloc[rows]),
-            )
-        )
+        alike = rows[labels[rows] == np.bincount(labels[rows]).argmax()]
+        row, height = peak(smooth[alike][:, peaked] if any(peaked) else smooth[alike])
+        best = dict(zip(space.names, x[alike[row]].tolist(), strict=True))
+        modes.append(Mode(len(rows) / len(x), best, intervals(frame.iloc[rows])))
         heights.append(height)
 
     ranks = frame[numbers].astype(float).corr("spearman").to_numpy()
