@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from backfold import problems
-from backfold.data.files import PathLike, atomic
+from backfold.data.files import PathLike
+from backfold.reports.saving import save_figure
 from backfold.reports.style import COLOURS, FAINT, INK, legend, panels
 from backfold.studies.bench import Results
 
@@ -28,9 +29,8 @@ def save_figures(results: Results, folder: PathLike) -> None:
     for name, figure in figures.items():
         if figure is None:
             Path(folder, name).unlink(missing_ok=True)
-            continue
-        with atomic(Path(folder, name)) as scratch:
-            figure.savefig(scratch, dpi=90)
+        else:
+            save_figure(figure, Path(folder, name), dpi=90)
 
 
 def plot_proposals(results: Results) -> Figure:
