@@ -70,7 +70,17 @@ def core_shell(options):
         f"Core material right, shells up to 30 nm: {right[thickness <= 30, 1].mean():.1%} of {(thickness <= 30).sum()}"
     )
     both = np.ptp(designs[..., 1], axis=1) > 0
-    print(f"Both cores among 3 proposals, shells from 60 nm: {both[thickness >= 60].mean():.1%}")
+    # Every particle is in the table with both cores, which shows how much its core really matters.
+    pairs = y.groupby([x["x1"], x["x3"], x["x4"]])
+    effect = np.sqrt(((pairs.transform("max") - pairs.transform("min")) ** 2).mean(axis=1)).to_numpy()[held]
+    resolution = model.quality.forward_mse**0.5
+    cases = {
+        "shells from 60 nm": thickness >= 60,
+        f"the core changes the spectrum by less than the forward model's error, {resolution:.2g}": effect < resolution,
+        "by more than 5 times that": effect > 5 * resolution,
+    }
+    for label, rows in cases.items():
+        print(f"Both cores among 3 proposals, {label}: {both[rows].mean():.1%} of {rows.sum()}")
 
 
 def band(options):

@@ -91,18 +91,19 @@ def improve(
         check_table_output(table, inputs)
     check_output(save_model, inputs)
     if plot is not None:
+        from backfold.reports.improvement import plot_improvement
         from backfold.reports.saving import check_figure_output
 
         check_figure_output(plot, inputs)
     _require_apart(runs, [output, history, plot, save_model])
-    rows = rows_to_answer(targets, target, "--target", layout, ranges=True)
 
     from backfold.model.file import load
     from backfold.studies import improve as study
 
+    fitted = load(model)
     result = study.improve(
-        load(model),
-        rows,
+        fitted,
+        rows_to_answer(targets, target, "--target", layout, ranges=True, expected=fitted.y_names),
         load_problem(simulator, parameters, folder=folder),
         budget,
         runs=runs,
@@ -122,7 +123,7 @@ def improve(
     if history is not None:
         write_table(result.history, history)
     if plot is not None:
-        result.plot(plot)
+        plot_improvement({"improve": result.errors}, plot)
     if save_model is not None:
         result.model.save(save_model)
 

@@ -48,21 +48,21 @@ def sample(
 
     check_table_output(output, [model, observations])
     if plot is not None:
-        from backfold.reports.spectra import check_figure_output
+        from backfold.reports.saving import check_figure_output
 
         check_figure_output(plot, [model, observations])
-    rows = rows_to_answer(observations, observed, "--observed", layout)
 
     from backfold.model.file import load
     from backfold.model.summary import FEWEST_DRAWS
 
-    draws = load(model).sample(rows, n, seed=seed)
+    fitted = load(model)
+    rows = rows_to_answer(observations, observed, "--observed", layout, expected=fitted.y_names)
+    draws = fitted.sample(rows, n, seed=seed)
     if plot is not None:
-        from backfold.data.files import atomic
         from backfold.reports.posterior import corner
+        from backfold.reports.saving import save_figure
 
-        with atomic(plot) as scratch:
-            corner(draws).savefig(scratch, dpi=110)
+        save_figure(corner(draws), plot)
     write_table(draws.intervals() if intervals else draws.to_frame(), output)
     if n >= FEWEST_DRAWS:
         for observation in range(min(len(draws), MOST_SUMMARIES)):

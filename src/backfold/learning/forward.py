@@ -11,7 +11,7 @@ from backfold.learning.uncertainty import Uncertainty
 
 PATCH = 8
 POSITION_RANGE = 5.0
-ROWS_IN_CACHE = 2048
+ROWS_PER_THREAD = 3072
 
 
 class PatchNetwork(nn.Module):
@@ -77,9 +77,10 @@ class ForwardModel(nn.Module):
         return y * self.varies, slopes * self.varies
 
     def _pick(self, rough: bool) -> tuple[Network | PatchNetwork, int]:
+        rows = ROWS_PER_THREAD * torch.get_num_threads()
         if rough or self.detail is None:
-            return self.whole, ROWS_IN_CACHE
-        return self.detail, math.ceil(ROWS_IN_CACHE / self.detail.patches)
+            return self.whole, rows
+        return self.detail, math.ceil(rows / self.detail.patches)
 
 
 def _in_blocks(function: Callable[[Tensor], tuple[Tensor, ...]], x: Tensor, rows: int) -> list[Tensor]:

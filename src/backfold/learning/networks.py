@@ -50,10 +50,16 @@ class Network(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        *hidden, last = self.weights.parameters(recurse=False)
+        *hidden, last = self.weights
+        # Without gradients, layers take turns in two buffers: fresh memory costs as much as the arithmetic.
+        reuse = not (torch.is_grad_enabled() or torch.compiler.is_exporting())
+        buffers = x.new_empty(2, last.shape[0], x.shape[-2], self.size.width).unbind() if reuse else (None, None)
         for layer, weight in enumerate(hidden):
-            x = _affine(x, weight)
-            x = x.sin() if self.size.periodic and not layer else silu(x, inplace=not x.requires_grad)
+            x = _affine(x, weight, buffers[layer % 2])
+            if self.size.periodic and not layer:
+                x = x.sin() if x.requires_grad else x.sin_()
+            else:
+                x = silu(x, inplace=not x.requires_grad)
         return _affine(x, last)
 
     def linearise(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -72,9 +78,9 @@ class Network(nn.Module):
         return x, slopes
 
 
-def _affine(x: Tensor, weight: Tensor) -> Tensor:
-    matrix, bias = weight.split([weight.shape[1] - 1, 1], dim=1)
-    return torch.baddbmm(bias, x.expand(weight.shape[0], -1, -1), matrix)
+def _affine(x: Tensor, weight: Tensor, out: Tensor | None = None) -> Tensor:
+    matrix, bias = weight.split_with_sizes([weight.shape[1] - 1, 1], dim=1)
+    return torch.baddbmm(bias, x.expand(weight.shape[0], -1, -1), matrix, out=out)
 
 
 def to_arrays(module: nn.Module) -> dict[str, Array]:

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from backfold.continuation import LeastSquares, Spectrum
 from backfold.data.files import PathLike
 from backfold.notes import note
-from backfold.reports.saving import check_figure_output as check_figure_output
 from backfold.reports.saving import save_figure
 from backfold.reports.style import COLOURS, SHADE, Picture
 

@@ -55,16 +55,16 @@ class Query:
         """The allowed anchors whose predictions are closest to each target."""
         return self.setting.region.anchors[self._nearest_anchors(count)]
 
-    def screen(self, x: Tensor) -> Tensor:
-        """A quick expected error (candidates, targets), good for sorting."""
+    def screen(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+        """A quick expected error (candidates, targets), good for sorting. `y` is the rough prediction, if known."""
         forward = self.setting.forward
         doubt = forward.uncertainty.overall(x)
-        misfit = self.goal.misfit(forward(x, rough=True))
+        misfit = self.goal.misfit(forward(x, rough=True) if y is None else y)
         return misfit + self.setting.carry_over * doubt.variance + doubt.stray
 
-    def assess(self, x: Tensor) -> tuple[Tensor, Assessment]:
-        """The prediction for x and the careful verdict on it."""
-        y = self.setting.forward(x)
+    def assess(self, x: Tensor, y: Tensor | None = None) -> tuple[Tensor, Assessment]:
+        """The prediction for x, computed unless given, and the careful verdict on it."""
+        y = self.setting.forward(x) if y is None else y
         return y, assess(y, self.setting.forward.uncertainty(x), self.goal, self.setting.carry_over)
 
     def _nearest_anchors(self, count: int) -> Tensor:

@@ -17,7 +17,7 @@ def best_distinct(x: Tensor, score: Tensor, count: int, categorical: Array | boo
     Near-copies of a chosen design come only when nothing else is left.
     """
     if count == 1:
-        best = score.argmin(0, keepdim=True)
+        best = score.min(0, keepdim=True).indices  # argmin is several times slower along this axis
         return best, torch.ones_like(best, dtype=torch.bool)
     rank = score.argsort(dim=0, stable=True).argsort(0)
     tier = torch.where(score <= COMPARABLE * score.amin(0), NEW_CHOICE, DIFFERENT)

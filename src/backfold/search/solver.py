@@ -40,14 +40,15 @@ class Solver:
         x = query.setting.region.settle(self.propose(query, wanted))
         if not query.is_plain:
             x = torch.cat([x, query.neighbours(wanted)])
+        y = None
         if self.steps:
             x = self._improve(x, query)
         elif self.tolerance is not None:
             x = self._best(x, query)[0]
         elif len(x) != self.proposals:
-            x = _shortlist(x, query, self.proposals)
+            x, y = _shortlist(x, query, self.proposals)
 
-        y, assessment = self._assess(x, query)
+        y, assessment = self._assess(x, query, y)
         if self.proposals == 1:
             return x, y, assessment
         order = assessment.score.argsort(dim=0, stable=True)
@@ -56,7 +57,7 @@ class Solver:
 
     def _improve(self, starts: Tensor, query: Query) -> Tensor:
         """Refine the best few starts; search wider only for targets that still lack good, distinct designs."""
-        first = _shortlist(starts, query, min(len(starts), self.proposals + 1))
+        first = _shortlist(starts, query, min(len(starts), self.proposals + 1))[0]
         first = self._refine(first, query)
         x, settled = self._best(first, query)
         # A design that meets the target may still be a fragile one, or have an equal in another material.
@@ -69,7 +70,7 @@ class Solver:
         neighbours = query.neighbours(3 * self.proposals + SPARE_STARTS)
         more = torch.cat([starts[:, rows], neighbours, *_other_choices(x[0, rows], query)])
         if query.setting.forward.detail is not None:
-            more = _shortlist(self._refine(more, query, rough=True), query, self.proposals + 2)
+            more = _shortlist(self._refine(more, query, rough=True), query, self.proposals + 2)[0]
         x[:, rows] = self._best(torch.cat([first[:, rows], self._refine(more, query)]), query)[0]
         return x
 
@@ -83,15 +84,19 @@ class Solver:
         good = assessment.shortfall <= query.goal.mean(assessment.blur)
         return take(x, index), (distinct & take(good, index)).all(0)
 
-    def _assess(self, x: Tensor, query: Query) -> tuple[Tensor, Assessment]:
-        y, assessment = query.assess(x)
+    def _assess(self, x: Tensor, query: Query, y: Tensor | None = None) -> tuple[Tensor, Assessment]:
+        y, assessment = query.assess(x, y)
         if self.tolerance is None:
             return y, assessment
         return y, replace(assessment, blur=assessment.blur + added_error(x, query, self.tolerance))
 
 
-def _shortlist(x: Tensor, query: Query, count: int) -> Tensor:
-    return take(x, best_distinct(x, query.screen(x), count, query.setting.region.space.categorical)[0])
+def _shortlist(x: Tensor, query: Query, count: int) -> tuple[Tensor, Tensor | None]:
+    """The best candidates by the quick screen, with their predictions unless a precise model would differ."""
+    forward = query.setting.forward
+    y = forward(x, rough=True)
+    index = best_distinct(x, query.screen(x, y), count, query.setting.region.space.categorical)[0]
+    return take(x, index), take(y, index) if forward.detail is None else None
 
 
 def _other_choices(x: Tensor, query: Query) -> list[Tensor]:

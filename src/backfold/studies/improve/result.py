@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import torch
 
 from backfold.data.arrays import Array
-from backfold.data.files import PathLike
 from backfold.learning.rows import Rows
 from backfold.model.designs import Designs
 from backfold.model.model import Model
@@ -18,9 +17,6 @@ from backfold.search.assessment import Assessment
 from backfold.search.goal import Goal
 from backfold.studies.improve.search import Search
 from backfold.studies.improve.update import updated
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,12 +82,6 @@ class Improvement:
         """The table of `designs`, and for each target whether it was met and its calls."""
         frame = self.designs.to_frame().rename(columns={name: f"{name} (parameter)" for name in ("met", "calls")})
         return frame.assign(met=self.met, calls=self.calls)
-
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """True error against calls. Saved if `path` is given."""
-        from backfold.reports.improvement import plot_improvement
-
-        return plot_improvement({"improve": self.errors}, path)
 
     def summary(self) -> str:
         first, last = np.median(self.errors[:, [0, -1]], axis=0)
