@@ -73,12 +73,8 @@ def core_shell(options):
     # Every particle is in the table with both cores, which shows how much its core really matters.
     pairs = y.groupby([x["x1"], x["x3"], x["x4"]])
     effect = np.sqrt(((pairs.transform("max") - pairs.transform("min")) ** 2).mean(axis=1)).to_numpy()[held]
-    resolution = model.quality.forward_mse**0.5
-    cases = {
-        "shells from 60 nm": thickness >= 60,
-        f"the core changes the spectrum by less than the forward model's error, {resolution:.2g}": effect < resolution,
-        "by more than 5 times that": effect > 5 * resolution,
-    }
+    hidden = effect < 0.02 * np.sqrt(y.var().mean())
+    cases = {"shells from 60 nm": thickness >= 60, "the core changes the spectrum by under 2% of its spread": hidden}
     for label, rows in cases.items():
         print(f"Both cores among 3 proposals, {label}: {both[rows].mean():.1%} of {rows.sum()}")
 

@@ -1,7 +1,7 @@
 """The conditional variational autoencoder (Sohn, Lee and Yan, 2015)."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -11,9 +11,10 @@ from backfold.errors import require_positive
 from backfold.learning.digest import Digest
 from backfold.learning.networks import Network, Size
 from backfold.learning.rows import Rows
+from backfold.learning.task import Task
 from backfold.learning.training import Schedule, train
 from backfold.learning.waves import Waves
-from backfold.methods.examples import Examples
+from backfold.methods.examples import Examples, is_noise_free
 from backfold.methods.method import Inverse, Method
 from backfold.methods.posterior import Posterior
 
@@ -30,21 +31,24 @@ FIRST_PRICE, WARM_UP = 0.1, 0.3
 class CVAE(Method):
     """An encoder packs what y leaves open about x into a normal z, and a decoder turns z and y back into x.
 
-    On noise-free runs `resimulation` weighs a loss that the paper lacks: that draws reproduce y on the forward
-    model. 0 switches it off.
+    `resimulation` weighs a loss that the paper lacks: that draws reproduce y on the forward model. By default it
+    is 1 on noise-free runs and 0 on others.
     """
 
     name: ClassVar[str] = "cvae"
     width: int = 64
     depth: int = 3
-    resimulation: float = 1.0
+    resimulation: float | None = None
     learning_rate: float = 5e-3
 
     def __post_init__(self) -> None:
         require_positive("learning_rate", self.learning_rate)
         Size(self.width, self.depth)
-        if self.resimulation != 0:
+        if self.resimulation not in (0, None):
             require_positive("resimulation", self.resimulation)
+
+    def sized(self, task: Task) -> Self:
+        return self if self.resimulation is not None else replace(self, resimulation=float(is_noise_free(task)))
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         return Autoencoder(self, x_space, y_space)
@@ -84,7 +88,8 @@ class Autoencoder(Posterior):
         misfit = ((rows.x - mean) / log_spread.exp()).square() / 2 + log_spread
         divergence = (code.square() + (2 * log_blur).exp() - 1) / 2 - log_blur
         drawn = free_mean + free_log_spread.exp() * torch.randn_like(mean)
-        excess = self.settings.resimulation * MISS_WEIGHT * examples.excess_miss(drawn, rows)
+        weight = self.settings.resimulation
+        excess = weight * MISS_WEIGHT * examples.excess_miss(drawn, rows) if weight else 0
         return (misfit + price * divergence).sum(1).mean() + excess
 
 

@@ -63,10 +63,10 @@ class Examples:
         """By how much more draws for the rows' y miss it on the forward model than the rows' own x do.
 
         Exact draws and true x miss alike, so this loss leaves an exact posterior alone. An inexact one it sharpens
-        at the expense of its modes' weights, which suits designs but not measurements, so it is 0 on noisy runs.
-        It is also 0 with grids or categories, between whose values the forward model knows nothing.
+        at the expense of its modes' weights, which suits designs but not measurements.
+        It is 0 with grids or categories, between whose values the forward model knows nothing.
         """
-        if not self.noise_free or self.cube.cells.any():
+        if self.cube.cells.any():
             return drawn.new_zeros(())
         with torch.no_grad():
             usual = self._miss(rows.x, rows.y)

@@ -1,7 +1,7 @@
 """The invertible neural network of Ardizzone et al. (2019): one bijection x <-> (y, z), trained both ways."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -11,9 +11,10 @@ from backfold.data.space import Space
 from backfold.errors import InputError, require_count, require_positive
 from backfold.learning.coupling import Couplings
 from backfold.learning.networks import Size
+from backfold.learning.task import Task
 from backfold.learning.training import Schedule, train
 from backfold.methods.discrepancy import discrepancy
-from backfold.methods.examples import Examples
+from backfold.methods.examples import Examples, is_noise_free
 from backfold.methods.method import Inverse, Method
 from backfold.methods.posterior import Posterior
 
@@ -30,8 +31,8 @@ class INN(Method):
     """Forwards it predicts y and a normal z that holds what y loses; backwards, y and a random z give a draw.
 
     `loss_y` weighs the fit to y, `loss_z` that z is normal and independent of y, and `loss_x` that draws
-    resemble the runs' x. On noise-free runs `resimulation`, which the paper lacks, adds to `loss_y` that draws
-    reproduce y on the forward model. 0 switches a loss off.
+    resemble the runs' x. `resimulation`, which the paper lacks, adds to `loss_y` that draws reproduce y on the
+    forward model; by default it is 1 on noise-free runs and 0 on others. 0 switches a loss off.
 
     >>> fit(x, y, method=INN(loss_x=0))
     """
@@ -43,7 +44,7 @@ class INN(Method):
     loss_y: float = 1.0
     loss_z: float = 1.0
     loss_x: float = 1.0
-    resimulation: float = 1.0
+    resimulation: float | None = None
     learning_rate: float = 5e-3
 
     def __post_init__(self) -> None:
@@ -54,8 +55,11 @@ class INN(Method):
         if not any(losses.values()):
             raise InputError("inn needs at least one of loss_y, loss_z and loss_x above 0.")
         for name, weight in (losses | {"resimulation": self.resimulation}).items():
-            if weight != 0:
+            if weight not in (0, None):
                 require_positive(name, weight)
+
+    def sized(self, task: Task) -> Self:
+        return self if self.resimulation is not None else replace(self, resimulation=float(is_noise_free(task)))
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         return Bijection(self, x_space, y_space)

@@ -13,11 +13,11 @@ from backfold.learning.rows import Rows
 from backfold.search.assessment import Assessment
 from backfold.search.goal import Goal
 from backfold.search.query import Query, Setting
+from backfold.search.ranking import CLOSE_ENOUGH
 from backfold.search.refinement import refine
 from backfold.search.region import Region
 from backfold.search.solver import DEFAULT_STEPS, Solver
 
-CLOSE_ENOUGH = 0.02**2  # a miss of 2% of y's spread is never called unreachable
 TOO_FAR = 0.5**2
 
 

@@ -7,20 +7,21 @@ from backfold.data.arrays import Array
 
 DISTINCT = 0.25  # in standard deviations of the runs' x
 COMPARABLE = 10  # a ratio of squared errors
+CLOSE_ENOUGH = 0.02**2  # a miss of 2% of y's spread always counts as a hit
 NEW_CHOICE, DIFFERENT, COPY, TAKEN = range(4)
 
 
 def best_distinct(x: Tensor, score: Tensor, count: int, categorical: Array | bool = False) -> tuple[Tensor, Tensor]:
     """Indices (count, targets) of the best candidates, and whether each is distinct from those before it.
 
-    Other choices of the `categorical` coordinates come first where they do about as well as the best design.
+    Other choices of the `categorical` coordinates come first if they hit the target or rival the best design.
     Near-copies of a chosen design come only when nothing else is left.
     """
     if count == 1:
         best = score.min(0, keepdim=True).indices  # argmin is several times slower along this axis
         return best, torch.ones_like(best, dtype=torch.bool)
     rank = score.argsort(dim=0, stable=True).argsort(0)
-    tier = torch.where(score <= COMPARABLE * score.amin(0), NEW_CHOICE, DIFFERENT)
+    tier = torch.where(score <= COMPARABLE * score.amin(0) + CLOSE_ENOUGH, NEW_CHOICE, DIFFERENT)
     is_choice = torch.tensor(categorical)
     chosen, distinct = [], []
     for _ in range(count):

@@ -10,6 +10,8 @@ from backfold import problems
 from backfold.errors import InputError, choose, require_count
 from backfold.learning.training import effort_factor
 from backfold.methods import METHODS
+from backfold.methods.cvae import CVAE
+from backfold.methods.inn import INN
 from backfold.methods.method import Method
 from backfold.methods.mmn import MMN
 from backfold.methods.paper import EPOCHS
@@ -19,6 +21,8 @@ from backfold.studies.bench.published import sizes
 
 PAPERS_ORDER = ("mdn", "inn", "cinn", "cvae", "tandem", "ga", "na", "mmn")
 PRESETS: dict[str, type[MMN]] = {"tandem-paper": Tandem, "mmn-paper": MMN}
+# The study scores designs, so these two get the loss that sharpens their draws on every problem.
+SHARPENED: dict[str, Method] = {"inn": INN(resimulation=1), "cvae": CVAE(resimulation=1)}
 MANIFOLDS = (1, 2, 3, 6)
 GENERATED = (0, 0.2, 1, 5)  # as multiples of the runs; 0 trains on the runs themselves
 SWEEP_EFFORT = 0.5  # as a share of the study's effort
@@ -125,4 +129,6 @@ class Study:
     def _cell(self, name: str) -> Cell:
         if name in PRESETS:
             return Cell(name, PRESETS[name](preset="paper", epochs=self.epochs), value=self.epochs)
+        if name in SHARPENED:
+            return Cell(name, SHARPENED[name])
         return Cell(name, choose(METHODS | PRESETS, name, "method")())
