@@ -57,3 +57,18 @@ def test_generated_x_follows_correlated_skewed_runs():
     assert np.diff(draws).std() == pytest.approx(0.2, rel=0.4)
     assert np.median(draws[:, 0]) == pytest.approx(np.median(first), rel=0.15)
     assert (draws >= x.min(axis=0)).all()
+
+
+def test_a_small_network_trains_on_one_thread():
+    network, before, seen = Network(201, 8, Size(96, 3), copies=6), torch.get_num_threads(), set()
+
+    def loss(_):
+        seen.add(torch.get_num_threads())
+        return network(torch.zeros(1, 201)).sum()
+
+    torch.set_num_threads(2)
+    try:
+        train(network, loss, Schedule(2), "")
+        assert (seen, torch.get_num_threads()) == ({1}, 2)
+    finally:
+        torch.set_num_threads(before)

@@ -17,7 +17,8 @@ EFFORTS = {"quick": 0.15, "normal": 1.0, "thorough": 5.0}
 WARM_UP = 50
 CHECKS = 25
 HURRIED_STEPS = 100
-WEIGHTS_PER_THREAD = 12_000
+# Threads wait for each other after every small product, so on a busy machine sharing a small network stalls it.
+WEIGHTS_PER_THREAD = 250_000
 
 
 def effort_factor(effort: str | float) -> float:
