@@ -116,7 +116,7 @@ def test_the_plot_shows_the_spectrum_and_both_parts_of_the_residuals(model):
         ("--method som --alpha bryan", "belong to --method maxent"),
         ("--method som --save-network n", "belong to --method inn"),
         ("--plot a.txt", "must end in"),
-        ("--plot a.png --save-network a.png", "name of their own"),
+        ("--plot a.png --save-network a.png", "written twice"),
         ("--save-network g.dat", "is an input"),
     ],
 )

@@ -5,8 +5,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import as_effort
-from backfold.cli.workers import SchedulerOption, WorkersOption
+from backfold.cli.options import (
+    Scheduler,
+    WorkerCount,
+)
+from backfold.cli.values import as_effort, words
 
 
 def bench(
@@ -20,8 +23,8 @@ def bench(
     skip_sweeps: bool = False,
     epochs: int = 500,
     device: str | None = None,
-    workers: WorkersOption = 1,
-    scheduler: SchedulerOption = None,
+    workers: WorkerCount = 1,
+    scheduler: Scheduler = None,
 ) -> None:
     """Repeat the study of the Mixture Manifold Networks paper.
 
@@ -56,7 +59,7 @@ def bench(
     from backfold.studies.bench import Study, markdown, run_study
 
     factor = None if effort is None else as_effort(effort)
-    study = Study(_words(problems), _words(methods), seeds, factor, quick, not skip_sweeps, epochs, folder)
+    study = Study(words(*problems), words(*methods), seeds, factor, quick, not skip_sweeps, epochs, folder)
     results = run_study(study, output, Workers(workers, scheduler), device)
     tables = markdown(results)
     with atomic(output / "tables.md") as scratch:
@@ -64,7 +67,3 @@ def bench(
     save_figures(results, output)
     print(tables, end="")
     note(f"Saved the results, tables and figures in {output}.")
-
-
-def _words(items: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(word for item in items for word in item.replace(",", " ").split())

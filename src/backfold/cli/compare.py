@@ -5,14 +5,24 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import NO_COLUMNS, Columns, Effort, Reading, as_effort
-from backfold.cli.workers import SchedulerOption, WorkersOption
+from backfold.cli.options import (
+    NO_COLUMNS,
+    Columns,
+    Device,
+    Effort,
+    OutputsFile,
+    Reading,
+    RunsFile,
+    Scheduler,
+    WorkerCount,
+)
+from backfold.cli.values import as_effort, words
 from backfold.data.tables.layout import AUTOMATIC
 
 
 def compare(
-    runs: Path,
-    outputs: Path | None = None,
+    runs: RunsFile,
+    outputs: OutputsFile = None,
     /,
     *,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
@@ -21,9 +31,9 @@ def compare(
     targets: int = 200,
     effort: Effort = "normal",
     seed: int = 0,
-    device: str | None = None,
-    workers: WorkersOption = 1,
-    scheduler: SchedulerOption = None,
+    device: Device = None,
+    workers: WorkerCount = 1,
+    scheduler: Scheduler = None,
     columns: Columns = NO_COLUMNS,
     layout: Reading = AUTOMATIC,
 ) -> None:
@@ -31,10 +41,6 @@ def compare(
 
     Parameters
     ----------
-    runs
-        A table with one run per row, or with just the parameters if a second file holds the outputs.
-    outputs
-        A table of the outputs.
     output
         Also write the leaderboard to this table (.csv, .xlsx, .parquet, .npz).
     methods
@@ -45,8 +51,6 @@ def compare(
         The most runs to set aside as targets.
     seed
         The same seed gives the same targets and errors.
-    device
-        cpu or cuda; a GPU is used where there is one.
     """
     from backfold.data.tables.runs import read_runs
     from backfold.data.tables.write import check_table_output, write_table
@@ -59,7 +63,7 @@ def compare(
     board = run(
         x,
         y,
-        None if methods is None else methods.replace(",", " ").split(),
+        None if methods is None else words(methods),
         simulator=simulator,
         targets=targets,
         **vars(columns.declared()),

@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from backfold.cli.options import (
+    Reading,
+)
+from backfold.cli.values import require_apart
 from backfold.data.tables.layout import AUTOMATIC, Layout
 from backfold.errors import InputError, listing
 from backfold.notes import note
@@ -37,7 +41,7 @@ def continue_(
     save_network: Annotated[Path | None, _SOLVERS] = None,
     effort: Annotated[Literal["quick", "normal", "thorough"], _SOLVERS] = "normal",
     seed: Annotated[int, _SOLVERS] = 0,
-    layout: Annotated[Layout, Parameter(name="*", group="Reading files")] = AUTOMATIC,
+    layout: Reading = AUTOMATIC,
 ) -> None:
     """Turn G(tau) or G(i omega_n) into a real-frequency spectrum.
 
@@ -97,9 +101,7 @@ def continue_(
         from backfold.reports.spectra import plot_spectra
 
         check_figure_output(plot, inputs)
-    outputs = [path.resolve() for path in (output, plot, save_network) if path]
-    if len(set(outputs)) < len(outputs):
-        raise InputError("The table, the plot and the network each need a file name of their own.")
+    require_apart(output, plot, save_network)
 
     first, *others = _methods(method, alpha, effort, default_model, network, save_network)
     given = greens_function(read_table(data, layout), kind, columns)

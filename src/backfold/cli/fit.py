@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import NO_COLUMNS, Columns, Effort, Reading, Repeated, as_effort, pairs
+from backfold.cli.options import (
+    NO_COLUMNS,
+    Columns,
+    Device,
+    Effort,
+    OutputsFile,
+    Reading,
+    Repeated,
+    RunsFile,
+)
+from backfold.cli.values import as_effort, pairs
 from backfold.data.tables.layout import AUTOMATIC
 from backfold.errors import choose
 from backfold.notes import note
@@ -18,15 +28,15 @@ if TYPE_CHECKING:
 
 
 def fit(
-    runs: Path,
-    outputs: Path | None = None,
+    runs: RunsFile,
+    outputs: OutputsFile = None,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
     method: str = "mmn",
     effort: Effort = "normal",
     seed: int = 0,
-    device: str | None = None,
+    device: Device = None,
     settings: Annotated[Repeated, Parameter(name="--set")] = (),
     columns: Columns = NO_COLUMNS,
     layout: Reading = AUTOMATIC,
@@ -35,18 +45,12 @@ def fit(
 
     Parameters
     ----------
-    runs
-        A table with one run per row, or with just the parameters if a second file holds the outputs.
-    outputs
-        A table of the outputs.
     output
         The model file to write, such as model.safetensors.
     method
         For designs: mmn, tandem, na or ga. For posteriors: cinn, mdn, inn or cvae.
     seed
         The same seed gives the same model.
-    device
-        cpu or cuda; a GPU is used where there is one.
     settings
         NAME=VALUE for one of the method's settings, such as manifolds=12.
     """

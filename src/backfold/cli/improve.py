@@ -2,14 +2,27 @@
 
 from pathlib import Path
 
-from backfold.cli.options import Output, Reading, Repeated, intervals, pairs, rows_to_answer
-from backfold.cli.workers import SchedulerOption, WorkersOption
+from backfold.cli.options import (
+    NO_DEMANDS,
+    Demands,
+    Folder,
+    ModelFile,
+    Output,
+    ParametersFile,
+    QuerySeed,
+    Reading,
+    Repeated,
+    SameSimulator,
+    Scheduler,
+    TimeLimit,
+    WorkerCount,
+)
+from backfold.cli.values import require_apart, rows_to_answer
 from backfold.data.tables.layout import AUTOMATIC
-from backfold.errors import InputError
 
 
 def improve(
-    model: Path,
+    model: ModelFile,
     targets: Path | None = None,
     /,
     *,
@@ -22,26 +35,21 @@ def improve(
     save_model: Path | None = None,
     good_enough: float | None = None,
     target: Repeated = (),
-    weight: Repeated = (),
-    fixed: Repeated = (),
-    bounds: Repeated = (),
-    constraint: Repeated = (),
-    parameters: Path | None = None,
-    folder: Path | None = None,
-    seed: int = 0,
-    workers: WorkersOption = 1,
-    scheduler: SchedulerOption = None,
-    time_limit: float | None = None,
+    demands: Demands = NO_DEMANDS,
+    parameters: ParametersFile = None,
+    folder: Folder = None,
+    seed: QuerySeed = 0,
+    workers: WorkerCount = 1,
+    scheduler: Scheduler = None,
+    time_limit: TimeLimit = None,
     retry_failed: bool = False,
-    same_simulator: bool = False,
+    same_simulator: SameSimulator = False,
     layout: Reading = AUTOMATIC,
 ) -> None:
     """Improve designs with a few runs of the true simulator.
 
     Parameters
     ----------
-    model
-        A file from `fit`.
     targets
         A table with one target per row, as for `solve`.
     simulator
@@ -60,30 +68,13 @@ def improve(
         The mean squared error at which a target stops; else a miss of 0.01% of y's spread.
     target
         NAME=VALUE, 'NAME>=VALUE' or NAME=LOW..HIGH, in place of a file.
-    weight
-        NAME=WEIGHT of an output; the others weigh 1.
-    fixed
-        NAME=VALUE of a parameter.
-    bounds
-        NAME=LOW..HIGH for a parameter, or NAME=A,B for a category.
-    constraint
-        A formula such as 'gap + diameter <= period'.
-    parameters
-        The TOML file with a function's parameters, if it is not file.toml beside file.py.
-    folder
-        The files of a built-in problem that needs some.
-    seed
-        For methods that draw at random, and for a noisy simulator.
-    time_limit
-        Seconds after which a run is stopped and counts as failed.
     retry_failed
         Give the calls of failed runs back to their targets.
-    same_simulator
-        Continue although the simulator's code has changed, because its results have not.
     """
     from backfold.data.files import check_output
     from backfold.data.tables.write import check_table_output, write_table
     from backfold.simulation import load_problem
+    from backfold.simulation.run_table import companions
 
     runs = runs or (output.parent / f"{output.stem}.runs.csv" if output else Path(f"{model.stem}.runs.csv"))
     inputs = [model, targets, parameters]
@@ -95,7 +86,7 @@ def improve(
         from backfold.reports.saving import check_figure_output
 
         check_figure_output(plot, inputs)
-    _require_apart(runs, [output, history, plot, save_model])
+    require_apart(runs, *companions(runs), output, history, plot, save_model)
 
     from backfold.model.file import load
     from backfold.studies import improve as study
@@ -108,10 +99,7 @@ def improve(
         budget,
         runs=runs,
         good_enough=good_enough,
-        weights=pairs(weight, "--weight"),
-        fixed=pairs(fixed, "--fixed"),
-        bounds=intervals(bounds),
-        constraints=constraint,
+        **demands.arguments(),
         seed=seed,
         workers=workers,
         scheduler=scheduler,
@@ -126,13 +114,3 @@ def improve(
         plot_improvement({"improve": result.errors}, plot)
     if save_model is not None:
         result.model.save(save_model)
-
-
-def _require_apart(runs: Path, outputs: list[Path | None]) -> None:
-    from backfold.simulation.run_table import companions
-
-    taken = {path.resolve() for path in (runs, *companions(runs))}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{path} would be written twice; give each output a name of its own.")
-        taken.add(path.resolve())

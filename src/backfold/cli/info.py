@@ -1,16 +1,10 @@
 """backfold info"""
 
-from pathlib import Path
+from backfold.cli.options import ModelFile
 
 
-def info(model: Path, /) -> None:
-    """Describe a model: its method, its parameters and bounds, and how accurate it is.
-
-    Parameters
-    ----------
-    model
-        A file from `fit`.
-    """
+def info(model: ModelFile, /) -> None:
+    """Describe a model: its method, its parameters and bounds, and how accurate it is."""
     from backfold.model.file import load
 
     print(load(model))

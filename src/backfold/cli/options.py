@@ -1,14 +1,13 @@
-"""Options that several commands share, and the NAME=VALUE form of their values."""
+"""Options that several commands share, each with its help."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from cyclopts import Parameter
 
+from backfold.cli.values import intervals, pairs
 from backfold.data.tables.layout import Layout
-from backfold.errors import InputError
 
 if TYPE_CHECKING:
     from backfold.data.dataset import Declared
@@ -19,8 +18,38 @@ Output: TypeAlias = Annotated[
     Parameter(alias="-o", help="The table to write (.csv, .xlsx, .parquet, .npz); else standard output."),
 ]
 Repeated: TypeAlias = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
+
+# Fitting
+RunsFile: TypeAlias = Annotated[
+    Path,
+    Parameter(help="A table with one run per row, or with just the parameters if a second file holds the outputs."),
+]
+OutputsFile: TypeAlias = Annotated[Path | None, Parameter(help="A table of the outputs.")]
 Effort: TypeAlias = Annotated[
     str, Parameter(help="quick, normal, thorough, or a multiple of the normal training time.")
+]
+Device: TypeAlias = Annotated[str | None, Parameter(help="cpu or cuda; a GPU is used where there is one.")]
+
+# Asking a model
+ModelFile: TypeAlias = Annotated[Path, Parameter(help="A file from `fit`.")]
+QuerySeed: TypeAlias = Annotated[int, Parameter(help="For methods that draw at random, and for a noisy simulator.")]
+
+# Running a simulator
+ParametersFile: TypeAlias = Annotated[
+    Path | None, Parameter(help="The TOML file with a function's parameters, if it is not file.toml beside file.py.")
+]
+Folder: TypeAlias = Annotated[Path | None, Parameter(help="The files of a built-in problem that needs some.")]
+TimeLimit: TypeAlias = Annotated[
+    float | None, Parameter(help="Seconds after which a run is stopped and counts as failed.")
+]
+SameSimulator: TypeAlias = Annotated[
+    bool, Parameter(help="Continue although the simulator's code has changed, because its results have not.")
+]
+
+# Spreading work
+WorkerCount: TypeAlias = Annotated[int, Parameter(help="Worker processes on this machine.")]
+Scheduler: TypeAlias = Annotated[
+    str | None, Parameter(help="The address of a Dask scheduler, to use its workers instead.")
 ]
 
 
@@ -59,55 +88,43 @@ class Columns:
         from backfold.data.dataset import Declared
         from backfold.data.inputs import as_number
 
-        noise = pairs(tuple(item if "=" in item else f"*={item}" for item in self.noise if item[-1:] != "%"), "--noise")
-        percent = pairs(
-            tuple(item if "=" in item else f"*={item}" for item in self.noise if item[-1:] == "%"), "--noise"
-        )
+        named = [item if "=" in item else f"*={item}" for item in self.noise]
+        noise = pairs((item for item in named if not item.endswith("%")), "--noise")
+        percent = pairs((item for item in named if item.endswith("%")), "--noise")
         relative = {name: as_number(value[:-1], f"noise of {name}") / 100 for name, value in percent.items()}
         return Declared(intervals(self.bounds), pairs(self.step, "--step"), self.log, self.categorical, noise, relative)
 
 
-NO_COLUMNS = Columns()
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Demands:
+    """What is asked of designs, besides their targets.
+
+    Parameters
+    ----------
+    weight
+        NAME=WEIGHT of an output; the others weigh 1.
+    fixed
+        NAME=VALUE of a parameter.
+    bounds
+        NAME=LOW..HIGH for a parameter, or NAME=A,B for a category.
+    constraint
+        A formula such as 'gap + diameter <= period'.
+    """
+
+    weight: Repeated = ()
+    fixed: Repeated = ()
+    bounds: Repeated = ()
+    constraint: Repeated = ()
+
+    def arguments(self) -> dict[str, Any]:
+        """As `Model.solve` and `improve` name them."""
+        return {
+            "weights": pairs(self.weight, "--weight"),
+            "fixed": pairs(self.fixed, "--fixed"),
+            "bounds": intervals(self.bounds),
+            "constraints": self.constraint,
+        }
 
 
-def pairs(items: tuple[str, ...], option: str) -> dict[str, str]:
-    """{name: value} from NAME=VALUE items. NAME>=VALUE and the like keep their sign in the value."""
-    found = {}
-    for item in items:
-        parts = re.fullmatch(r"(.+?)(?:=|(?=[<>]))([<>]?=?[^=<>]+)", item)
-        if parts is None:
-            raise InputError(f"{option} takes NAME=VALUE, not {item!r}.")
-        name = parts[1].strip()
-        if name in found:
-            raise InputError(f"{option} names {name} twice; give it once, and write a range as LOW..HIGH.")
-        found[name] = parts[2].strip()
-    return found
-
-
-def intervals(items: tuple[str, ...]) -> dict[str, Any]:
-    """{name: [low, high]} from NAME=LOW..HIGH, or {name: choices} from NAME=A,B."""
-    return {
-        name: [part.strip() or None for part in re.split(r"\.\.|[:,]", value)]
-        for name, value in pairs(items, "--bounds").items()
-    }
-
-
-def as_effort(text: str) -> str | float:
-    """A name, or a number."""
-    return float(text) if re.fullmatch(r"\d*\.?\d+", text) else text
-
-
-def rows_to_answer(
-    file: Path | None,
-    items: tuple[str, ...],
-    option: str,
-    layout: Layout,
-    ranges: bool = False,
-    expected: tuple[str, ...] = (),
-) -> Any:
-    """A table from a file, or one row from NAME=VALUE options. `expected` names tell a header from data."""
-    from backfold.data.tables.read import read_table
-
-    if (file is None) == (not items):
-        raise InputError(f"Give either a file or {option} NAME=VALUE.")
-    return pairs(items, option) if file is None else read_table(file, layout, ranges=ranges, expected=expected)
+NO_COLUMNS, NO_DEMANDS = Columns(), Demands()

@@ -2,12 +2,18 @@
 
 from pathlib import Path
 
-from backfold.cli.options import Output, Reading, Repeated, rows_to_answer
+from backfold.cli.options import (
+    ModelFile,
+    Output,
+    Reading,
+    Repeated,
+)
+from backfold.cli.values import rows_to_answer
 from backfold.data.tables.layout import AUTOMATIC
 
 
 def predict(
-    model: Path,
+    model: ModelFile,
     designs: Path | None = None,
     /,
     *,
@@ -19,8 +25,6 @@ def predict(
 
     Parameters
     ----------
-    model
-        A file from `fit`.
     designs
         A table with the parameters of one design per row, such as `solve` writes.
     at

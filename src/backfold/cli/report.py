@@ -5,14 +5,20 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import Reading, Repeated, pairs
+from backfold.cli.options import (
+    ModelFile,
+    QuerySeed,
+    Reading,
+    Repeated,
+)
+from backfold.cli.values import pairs
 from backfold.data.tables.layout import AUTOMATIC
 from backfold.errors import InputError
 from backfold.notes import note
 
 
 def report(
-    model: Path,
+    model: ModelFile,
     table: Path | None = None,
     designs: Path | None = None,
     /,
@@ -22,15 +28,13 @@ def report(
     observed: Repeated = (),
     proposals: int = 3,
     simulator: str | None = None,
-    seed: int = 0,
+    seed: QuerySeed = 0,
     layout: Reading = AUTOMATIC,
 ) -> None:
     """Write one HTML page about a model, and about its answers to targets or observations.
 
     Parameters
     ----------
-    model
-        A file from `fit`.
     table
         Targets to solve, observations for a posterior method, or designs from `solve`.
     designs
@@ -45,8 +49,6 @@ def report(
         Designs per target.
     simulator
         A built-in name, file.py:function or TOML file that runs each design, to show its true outputs.
-    seed
-        For methods that draw at random, and for a noisy simulator.
     """
     from backfold.data.tables.read import read_table
     from backfold.methods.posterior import Posterior

@@ -5,7 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.workers import SchedulerOption, WorkersOption
+from backfold.cli.options import (
+    Folder,
+    ParametersFile,
+    SameSimulator,
+    Scheduler,
+    TimeLimit,
+    WorkerCount,
+)
 
 
 def simulate(
@@ -14,14 +21,14 @@ def simulate(
     *,
     n: Annotated[int, Parameter(name=("--runs", "-n"))],
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
-    parameters: Path | None = None,
-    folder: Path | None = None,
+    parameters: ParametersFile = None,
+    folder: Folder = None,
     seed: int = 0,
-    workers: WorkersOption = 1,
-    scheduler: SchedulerOption = None,
-    time_limit: float | None = None,
+    workers: WorkerCount = 1,
+    scheduler: Scheduler = None,
+    time_limit: TimeLimit = None,
     retry_failed: bool = False,
-    same_simulator: bool = False,
+    same_simulator: SameSimulator = False,
 ) -> None:
     """Run a simulator over its parameters and write the table of runs.
 
@@ -33,18 +40,10 @@ def simulate(
         The number of runs. A larger number extends an earlier table.
     output
         The table to write. Runs are saved beside it as they finish, and the same command continues.
-    parameters
-        The TOML file with a function's parameters, if it is not file.toml beside file.py.
-    folder
-        The files of a built-in problem that needs some.
     seed
         Decides the points and the noise.
-    time_limit
-        Seconds after which a run is stopped and counts as failed.
     retry_failed
         Run the failed runs again.
-    same_simulator
-        Continue although the simulator's code has changed, because its results have not.
     """
     from backfold import simulation
     from backfold.data.tables.write import write_table
