@@ -147,7 +147,7 @@ def test_a_simulator_that_changes_its_input_does_not_change_x():
 
 @pytest.mark.parametrize("limit", [0, -1, float("nan"), float("inf"), "1"])
 def test_a_senseless_time_limit_is_refused(limit):
-    with pytest.raises(InputError, match="positive number of seconds"):
+    with pytest.raises(InputError, match="in seconds must be a positive number"):
         evaluate(problems.get("sine"), [[0, 0]], time_limit=limit)
 
 

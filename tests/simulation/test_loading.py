@@ -211,3 +211,10 @@ def test_other_mistakes_are_refused(script):
     ]:
         with pytest.raises(InputError, match=message):
             load_problem(*arguments)
+
+
+@pytest.mark.parametrize("spec", ["arm", "sim.py:f", "sim.toml", problems.get("arm")])
+def test_a_folder_that_nothing_would_read_is_refused(script, spec):
+    script("def f(a): return a", f'function = "sim.py:f"\n{BOUNDS}')
+    with pytest.raises(InputError, match="folder"):
+        load_problem(spec, folder=".")

@@ -1,6 +1,7 @@
 """What every simulator offers."""
 
 from abc import ABC, abstractmethod
+from typing import final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,7 @@ class Problem(ABC):
     y_names: tuple[str, ...]
     noisy: bool = False  # whether `forward` draws on its `rng`
     needs_folder: bool = False  # whether it is built from the user's files
+    batch: int | None = None  # the most rows that `backfold.simulation` gives one call of `forward`
 
     @abstractmethod
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
@@ -31,21 +33,30 @@ class Problem(ABC):
     def x_names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)
 
+    @property
+    def x_dtype(self) -> type:
+        """The type of an array of x: a category's choices may be words."""
+        return object if any(parameter.choices for parameter in self.parameters) else float
+
+    @property
+    def draws_jointly(self) -> bool:
+        """Whether y depends on more than x, so that a true row can only be drawn whole."""
+        return type(self)._draw is not Problem._draw
+
     def simulate(self, x: ArrayLike, seed: int = 0) -> Array:
         """Outputs (..., M) for parameters (..., D), so that `simulate(designs.x)` works."""
-        has_choices = any(parameter.choices for parameter in self.parameters)
         count = len(self.parameters)
         require_count("seed", seed, least=0)
         if hasattr(x, "columns") and set(self.x_names) <= set(x.columns):
             x = x[list(self.x_names)]  # type: ignore[index]
         try:
-            values = np.asarray(x, dtype=object if has_choices else float)
+            values = np.asarray(x, dtype=self.x_dtype)
         except (TypeError, ValueError) as error:
             raise InputError(f"{self.name} takes rows of {count} numbers, but x is not that: {error}") from error
         if values.shape[-1:] != (count,):
             raise InputError(f"{self.name} takes {count} parameters a row, but x has shape {values.shape}.")
         rows = values.reshape(-1, count)
-        if not has_choices:
+        if self.x_dtype is float:
             self._require(rows, np.isfinite(rows), "finite numbers")
         y = self.forward(rows, np.random.default_rng(seed))
         return y.reshape(*values.shape[:-1], y.shape[-1])
@@ -55,9 +66,15 @@ class Problem(ABC):
         require_count("n", n)
         require_count("seed", seed, least=0)
         rng = np.random.default_rng(seed)
-        return self._draw(rng.random((n, len(self.parameters))), rng)
+        return self.sample_at(rng.random((n, len(self.parameters))), rng)
+
+    @final
+    def sample_at(self, unit: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """x and y for these points (rows, D) of the unit cube."""
+        return self._draw(unit, rng)
 
     def _draw(self, unit: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """For a subclass to override where y depends on something that x leaves out."""
         x = self.prior(unit)
         return x, self.forward(x, rng)
 

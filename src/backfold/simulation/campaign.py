@@ -14,7 +14,7 @@ from backfold.simulation.journal import Journal
 from backfold.simulation.loading import ProblemLike, load_problem
 from backfold.simulation.run_table import RunFiles, run_table
 from backfold.simulation.runs import Runs
-from backfold.simulation.sampling import JointDraws, draws_jointly, space_filling
+from backfold.simulation.sampling import JointDraws, space_filling
 from backfold.simulation.traits import batch_size, is_built_in
 from backfold.simulation.workers import Workers
 
@@ -58,7 +58,7 @@ def simulate(
         raise InputError(f"A table of {original.name} holds at most {most:,} runs; choose a smaller n.")
     # Built-in problems are quick, so they finish their last batch: no row then depends on n.
     planned = n + (-n % batch_size(original) if is_built_in(original) else 0)
-    running = JointDraws(original) if draws_jointly(original) else original
+    running = JointDraws(original) if original.draws_jointly else original
     x = running.prior(space_filling(planned, len(running.parameters), seed))
     if output is None:
         runs = evaluate(running, x, seed=seed, workers=where, time_limit=time_limit)

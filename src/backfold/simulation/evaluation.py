@@ -1,16 +1,14 @@
 """Running a problem at given rows, whatever fails."""
 
-import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from backfold.data.arrays import Array
-from backfold.errors import InputError, require_count
+from backfold.errors import InputError, require_count, require_positive
 from backfold.notes import note, progress
 from backfold.problems.problem import Problem
 from backfold.simulation.chunk import CHUNK_SECONDS, Chunk, Runner, too_slow
@@ -18,7 +16,7 @@ from backfold.simulation.journal import Journal
 from backfold.simulation.pool import Pool
 from backfold.simulation.process import Lost
 from backfold.simulation.runs import Runs
-from backfold.simulation.traits import batch_size, is_built_in, x_dtype
+from backfold.simulation.traits import batch_size, is_built_in
 from backfold.simulation.workers import ONE_WORKER, Workers
 
 LARGEST_CHUNK = 4096
@@ -41,7 +39,7 @@ def evaluate(
     """
     require_count("first", first, least=0)
     with closing(Evaluator(problem, seed, workers, time_limit)) as evaluator:
-        rows: Array = np.asarray(x, dtype=x_dtype(problem))
+        rows: Array = np.asarray(x, dtype=problem.x_dtype)
         if rows.ndim != 2 or rows.shape[1] != len(problem.parameters):
             raise InputError(f"x must have shape (rows, {len(problem.parameters)}), not {rows.shape}.")
         known = None if journal is None else journal.find(rows, first)
@@ -106,8 +104,7 @@ class Evaluator:
 def check_time_limit(seconds: float | None, workers: Workers) -> None:
     if seconds is None:
         return
-    if not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
-        raise InputError(f"The time limit must be a positive number of seconds, not {seconds!r}.")
+    require_positive("The time limit in seconds", seconds)
     if workers.workers == 0:
         raise InputError("A time limit needs a process that can be stopped; use at least 1 worker.")
 

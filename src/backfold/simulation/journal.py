@@ -22,7 +22,6 @@ from backfold.notes import note
 from backfold.problems.problem import Problem
 from backfold.simulation.fingerprint import code_digest, file_digest, outline
 from backfold.simulation.runs import Runs
-from backfold.simulation.traits import x_dtype
 
 FORMAT = "backfold journal"
 VERSION = 1
@@ -47,7 +46,7 @@ class Journal:
             "code": code_digest(problem),
             **json.loads(json.dumps(outline(problem), default=float)),
         }
-        self._none = Runs.failures(np.arange(0), np.empty((0, len(problem.parameters)), x_dtype(problem)), "")
+        self._none = Runs.failures(np.arange(0), np.empty((0, len(problem.parameters)), problem.x_dtype), "")
         self._parts: list[Runs] = []
         self._tables: set[str] = set()
         self._synced = -float("inf")

@@ -35,12 +35,13 @@ def load_problem(
     given = {key: value for key, value in {"outputs": outputs, "batch": batch}.items() if value is not None}
     if isinstance(spec, type) and issubclass(spec, Problem):
         spec = spec()
-    if isinstance(spec, Problem) or (isinstance(spec, str) and spec in problems.PROBLEMS):
+    named = isinstance(spec, str) and spec in problems.PROBLEMS
+    if folder is not None and not named:
+        raise InputError("Only a built-in problem reads a folder; leave it out.")
+    if named or isinstance(spec, Problem):
         if given or parameters is not None:
             raise InputError("This problem has its own parameters and outputs; leave them out.")
-        if isinstance(spec, Problem):
-            return spec
-        return problems.get(spec) if folder is None else problems.get(spec, folder=folder)
+        return spec if isinstance(spec, Problem) else problems.get(str(spec), folder)
     if callable(spec):
         return _function(spec, _described(parameters) | given)
     text = os.fspath(spec) if isinstance(spec, str | os.PathLike) else repr(spec)

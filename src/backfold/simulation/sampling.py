@@ -21,13 +21,8 @@ def space_filling(n: int, dimensions: int, seed: int) -> Array:
     return points + 0.5 ** (_BITS + 1)
 
 
-def draws_jointly(problem: Problem) -> bool:
-    """Whether y depends on more than x, so that a true row can only be drawn whole."""
-    return type(problem)._draw is not Problem._draw
-
-
 class JointDraws(Problem):
-    """Such a problem as a map from the unit cube to whole rows: its x, then its y."""
+    """A problem that `draws_jointly`, as a map from the unit cube to whole rows: its x, then its y."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -36,4 +31,4 @@ class JointDraws(Problem):
         self.y_names = (*problem.x_names, *problem.y_names)
 
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
-        return np.hstack(self._problem._draw(x, rng))
+        return np.hstack(self._problem.sample_at(x, rng))

@@ -11,8 +11,4 @@ def is_built_in(problem: Problem) -> bool:
 
 def batch_size(problem: Problem) -> int:
     """Rows for one call of `forward`. A user's problem may be slow, so it gets 1 unless it sets `batch`."""
-    return getattr(problem, "batch", None) or (DEFAULT_BATCH if is_built_in(problem) else 1)
-
-
-def x_dtype(problem: Problem) -> type:
-    return object if any(parameter.choices for parameter in problem.parameters) else float
+    return problem.batch or (DEFAULT_BATCH if is_built_in(problem) else 1)

@@ -10,7 +10,6 @@ from backfold.data.arrays import Array
 from backfold.data.space import as_choice
 from backfold.model.simulator import Simulator
 from backfold.simulation import Evaluator, Journal, Runs
-from backfold.simulation.traits import x_dtype
 
 MOST_CALLS = 10_000
 
@@ -59,7 +58,7 @@ class Ledger:
         if numbers := sorted(number for key, number in unknown.items() if key not in self._by_design):
             x = np.array([designs[number] for number in numbers])[:, self._simulator.x_order]
             self._enter(
-                self._evaluator.run(np.array(numbers), x.astype(x_dtype(self._simulator.problem)), self._journal)
+                self._evaluator.run(np.array(numbers), x.astype(self._simulator.problem.x_dtype), self._journal)
             )
             self.paid += len(numbers)
         return {number: self._by_number.get(number) or self._by_design[design_key(x)] for number, x in designs.items()}
