@@ -1,4 +1,5 @@
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import torch
 import backfold as bf
 from backfold.data.dataset import Declared
 from backfold.methods.method import Inverse, Method
-from backfold.studies.compare import _set_aside
+from backfold.studies.compare.split import set_aside
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def test_a_separate_judge_sees_the_error_that_refinement_hides(runs, cli, tmp_pa
 
 def test_no_repeat_of_a_target_is_fitted(runs):
     x, y = (pd.concat([part[:100]] * 3, ignore_index=True) for part in runs)
-    split = _set_aside(x, y, Declared(), 10, seed=0)
+    split = set_aside(x, y, Declared(), 10, seed=0)
     assert len(split.targets) == 10
     assert np.abs(split.x.to_numpy()[:, None] - split.target_x).max(axis=2).min() > 1e-4
     assert len(split.x) == 300 - 3 * len(np.unique(split.target_x, axis=0))
@@ -87,7 +88,7 @@ def test_scores_skip_blanks_count_failures_and_take_labels(runs):
     x = runs[0].assign(metal=["Ag", "Au"] * 200)
     y = runs[1].assign(sign=np.where(x.a > 0, "up", "down"), b2=x.b * 2)
     y.loc[::3, "sign"], y.loc[1::3, "b2"] = None, np.nan
-    split = _set_aside(x, y, Declared(), 40, seed=0)
+    split = set_aside(x, y, Declared(), 40, seed=0)
     assert split.targets.sign.isna().any()
     achieved = split.targets.fillna({"sign": "up", "b2": 1e3})
     assert split.score(achieved.to_numpy())["mse"] == 0
@@ -100,9 +101,9 @@ def test_scores_skip_blanks_count_failures_and_take_labels(runs):
 
 def test_a_label_that_only_a_target_has_is_not_asked_for(runs):
     x, y = runs
-    first = _set_aside(x, y, Declared(), 40, seed=0).target_x[0]
+    first = set_aside(x, y, Declared(), 40, seed=0).target_x[0]
     row = np.abs(x.to_numpy() - first).sum(axis=1).argmin()
-    split = _set_aside(
+    split = set_aside(
         x, y.assign(kind=np.where(x.index == row, "rare", np.where(x.a > 0, "p", "n"))), Declared(), 40, 0
     )
     assert set(split.targets.kind) == {"p", "n"}
@@ -121,3 +122,19 @@ def test_a_label_that_only_a_target_has_is_not_asked_for(runs):
 def test_mistakes_are_refused(runs, rows, options, message):
     with pytest.raises(bf.InputError, match=message):
         bf.compare(runs[0][:rows], runs[1][:rows], **options)
+
+
+@pytest.mark.parametrize("function", [bf.fit, bf.compare])
+def test_everything_that_can_be_declared_is_a_keyword_that_arrives(function, runs, monkeypatch):
+    defaults = asdict(Declared())
+    assert {name: signature(function).parameters[name].default for name in defaults} == defaults
+
+    def stop(x, y, declared, seed):
+        raise LookupError(asdict(declared))
+
+    for module in "backfold.model.fitting", "backfold.studies.compare.split":
+        monkeypatch.setattr(f"{module}.prepare_dataset", stop)
+    given = {name: name for name in defaults}
+    with pytest.raises(LookupError) as arrived:
+        function(*runs, **given)
+    assert arrived.value.args == (given,)

@@ -85,6 +85,27 @@ def test_solve_and_improve_give_their_local_results(cluster, monkeypatch):
     assert spread.history.equals(local.history)
 
 
+def test_compare_gives_its_local_result(cluster):
+    cluster.fill_up()
+    runs = bf.problems.get("arm").sample(100)
+    local, spread = (
+        bf.compare(*runs, "tandem", simulator="arm", effort=0.001, scheduler=where).to_frame()
+        for where in (None, cluster.address)
+    )
+    assert list(spread.mse) == pytest.approx(list(local.mse), rel=1e-2)
+
+
+def test_bench_gives_its_local_result(cluster, cli, folder, monkeypatch):
+    cluster.fill_up()
+    monkeypatch.setattr("backfold.studies.bench.plan.QUICK_ROWS", 100)
+    errors = []
+    for output, where in ("local", []), ("spread", ["--scheduler", cluster.address]):
+        assert cli("bench", "sine", "--quick", "--effort", 0.001, "--methods", "tandem", "-o", output, *where)[0] == 0
+        (cell,) = json.loads((folder / output / "results.json").read_text())["cells"]
+        errors.append(cell["scores"][0]["mean"])
+    assert errors[1] == pytest.approx(errors[0], rel=1e-2)
+
+
 def test_killing_the_driver_and_resuming_gives_the_local_table(
     cluster, gated, launch, waiting, wait_for, has_ended, cli, folder
 ):

@@ -1,10 +1,9 @@
-"""The methods side by side on the user's own runs. docs/compare.md describes the rules."""
+"""Fitting every method on the same runs, and having one judge score their designs."""
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,7 @@ import pandas as pd
 import torch
 
 from backfold.data.arrays import Array
-from backfold.data.dataset import FEWEST_RUNS, Declared, prepare_dataset
-from backfold.data.inputs import as_table
-from backfold.data.space import Space
+from backfold.data.dataset import Declared
 from backfold.errors import InputError, require_count
 from backfold.learning.runtime import pick_device
 from backfold.learning.training import effort_factor
@@ -25,50 +22,10 @@ from backfold.model.simulator import Simulator
 from backfold.notes import note, progress, quiet
 from backfold.search.solver import DEFAULT_STEPS
 from backfold.simulation import Workers, map_items
+from backfold.studies.compare.leaderboard import Leaderboard, ranked
+from backfold.studies.compare.split import set_aside
 
 MODES = {"one pass": 0, "refined": DEFAULT_STEPS}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Leaderboard:
-    """One row for each method and mode, best first within a mode.
-
-    Attributes
-    ----------
-    targets
-        The y that every method was asked for.
-    simulated
-        Whether the judge was the true simulator, rather than a forward model trained apart.
-    judge_mse
-        The judge's own error on the runs that the targets come from.
-    """
-
-    table: pd.DataFrame
-    targets: pd.DataFrame
-    simulated: bool
-    judge_mse: float
-
-    def to_frame(self) -> pd.DataFrame:
-        """The columns are explained in docs/compare.md."""
-        return self.table.copy()
-
-    @property
-    def scoring(self) -> str:
-        """How the errors were measured, in words."""
-        start = f"The {len(self.targets):,} targets are runs that were set aside before any fitting."
-        if self.simulated:
-            return f"{start} Scored on the simulator, which repeats those runs with MSE {self.judge_mse:.3g}."
-        return (
-            f"{start} With no simulator, a separate forward model, trained apart, scored the designs. "
-            f"Its own MSE is {self.judge_mse:.3g}; it cannot tell apart errors of that size or less, "
-            "and it can misjudge designs that lie far from the runs."
-        )
-
-    def __repr__(self) -> str:
-        return f"{self.table.to_string(index=False, float_format='{:.3g}'.format)}\n{self.scoring}"
-
-    def _repr_html_(self) -> str:
-        return f"{self.table.to_html(index=False, float_format='{:.3g}'.format)}<p>{escape(self.scoring)}</p>"
 
 
 def compare(
@@ -110,7 +67,7 @@ def compare(
     chosen, crew, factor = _methods(methods), Workers(workers, scheduler), effort_factor(effort)
     pick_device(device)
     declared = Declared(bounds, steps, log, categorical, noise, relative_noise)
-    split = _set_aside(x, y, declared, targets, seed)
+    split = set_aside(x, y, declared, targets, seed)
     if simulator is not None:
         # Run first, so that a simulator that does not suit the table fails before the long work.
         truth = Simulator.bind(simulator, split.x_space, split.y_space)
@@ -134,7 +91,7 @@ def compare(
     else:
         achieved = truth.run(designs, seed + 1, crew)
     table = pd.concat([pd.DataFrame(rows), pd.DataFrame(map(split.score, achieved))], axis=1)
-    return Leaderboard(_ranked(table), split.targets, simulator is not None, split.score(own)["mse"])
+    return Leaderboard(ranked(table), split.targets, simulator is not None, split.score(own)["mse"])
 
 
 def _methods(given: str | Method | Sequence[str | Method] | None) -> list[Method]:
@@ -142,54 +99,6 @@ def _methods(given: str | Method | Sequence[str | Method] | None) -> list[Method
     if not len(given):
         raise InputError("There is no method to compare; name at least one.")
     return list(dict.fromkeys(map(as_method, given)))
-
-
-@dataclass(frozen=True)
-class _Split:
-    """The runs to fit on, and those set aside."""
-
-    x: pd.DataFrame
-    y: pd.DataFrame
-    target_x: Array
-    targets: pd.DataFrame
-    x_space: Space
-    y_space: Space
-
-    def score(self, achieved: Array) -> dict[str, float]:
-        """The errors of y (targets, M), over the outputs that each target gives."""
-        space = self.y_space
-        wanted, got = space.encode(self.targets.to_numpy()), space.encode(achieved)
-        failed = (np.isnan(got) & ~np.isnan(wanted)).any(axis=1)
-        mse, relative = (
-            pd.DataFrame(miss[~failed] ** 2).mean(axis=1)
-            for miss in (space.unscaled(got) - space.unscaled(wanted), got - wanted)
-        )
-        return {
-            "relative_error": relative.mean() ** 0.5,
-            "mse": mse.mean(),
-            "mse_se": mse.std() / max(len(mse), 1) ** 0.5,
-            "failed": int(failed.sum()),
-        }
-
-
-def _set_aside(x: Any, y: Any, declared: Declared, count: int, seed: int) -> _Split:
-    """Targets are cleaned as `fit` cleans runs, and every repeat of a target's x leaves the table with it."""
-    data = prepare_dataset(x, y, declared, seed)
-    x_space, y_space = data.x_space, data.y_space
-    # A label that only the targets have could be neither asked for nor judged.
-    labels = np.hstack([data.x[:, x_space.categorical], data.y[:, y_space.categorical]]) == 1
-    known = ~(labels[: data.held_out] & ~labels[data.held_out :].any(axis=0)).any(axis=1)
-    rows = np.flatnonzero(known)[:count]
-
-    x_values, y_values = as_table(x, "x").values, as_table(y, "y").values
-    taken = pd.MultiIndex.from_arrays(list(data.x[rows].T))
-    rest = ~pd.MultiIndex.from_arrays(list(x_space.encode(x_values).astype(np.float32).T)).isin(taken)
-    if len(rows) < 2 or len(data.x) - (~rest).sum() < FEWEST_RUNS:
-        raise InputError(f"Fewer than {FEWEST_RUNS} runs are left once the targets are set aside; add distinct runs.")
-    blank = np.isnan(data.y[rows][:, [span.start for span in y_space.spans]])
-    targets = y_space.to_frame(np.where(blank, np.nan, y_space.decode(data.y[rows])))
-    frames = x_space.to_frame(x_values[rest]), y_space.to_frame(y_values[rest])
-    return _Split(*frames, x_space.decode(data.x[rows]), targets, x_space, y_space)
 
 
 def _prepare(x: Any, y: Any, declared: Declared, effort: float, device: str | None, seed: int) -> Groundwork:
@@ -237,11 +146,3 @@ def _label(method: Method) -> str:
     default = asdict(type(method)())
     changed = ", ".join(f"{key}={value}" for key, value in asdict(method).items() if value != default[key])
     return f"{method.name}({changed})" if changed else method.name
-
-
-def _ranked(table: pd.DataFrame) -> pd.DataFrame:
-    """A design that the simulator cannot run is worse than any that it can."""
-    table = table.sort_values(["mode", "failed", "relative_error"], ignore_index=True)
-    table["rank"] = table.groupby("mode").cumcount() + 1
-    errors = ["relative_error", "mse", "mse_se", *(["failed"] if table["failed"].any() else [])]
-    return table[["mode", "rank", "method", *errors, "ms_per_target", "fit_s", "weights"]]

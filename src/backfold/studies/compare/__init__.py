@@ -1,0 +1,6 @@
+"""The methods side by side on the user's own runs. docs/compare.md describes the rules."""
+
+from backfold.studies.compare.contest import compare
+from backfold.studies.compare.leaderboard import Leaderboard
+
+__all__ = ["Leaderboard", "compare"]
