@@ -17,6 +17,7 @@ from backfold.model.fitting import fit
 from backfold.notes import note
 from backfold.problems.arm import LENGTHS, Arm
 from backfold.reports.model import stated_against_true
+from backfold.reports.saving import save_figure
 from backfold.reports.style import COLOURS, INK, panels
 
 RUNS = 5000
@@ -60,7 +61,7 @@ def run_demo(parent: Path) -> Demo:
     note("4. Checking those designs on the true simulator.")
     true = np.linalg.norm(arm.simulate(best.x[:, 0]) - targets, axis=1)
     demo = Demo(folder, designs, np.sqrt(len(OUTPUTS) * best.error[:, 0]), true)
-    _picture(demo).savefig(folder / "demo.png", dpi=130)
+    save_figure(_picture(demo), folder / "demo.png", dpi=130)
     return demo
 
 
