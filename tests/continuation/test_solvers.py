@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from backfold.continuation import SOM, MaxEnt, Tikhonov, continue_spectrum
 from backfold.continuation.entropy import EntropyPath
-from backfold.continuation.problem import Misfit, simplex_least_squares
+from backfold.continuation.misfit import Misfit, simplex_least_squares
 
 
 @pytest.fixture(scope="module")

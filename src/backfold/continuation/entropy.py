@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from backfold.continuation.problem import Misfit
+from backfold.continuation.misfit import Misfit
 from backfold.data.arrays import Array
 
 _LEAST_ALPHA = 1e-4

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from backfold.continuation.entropy import EntropyPath
 from backfold.continuation.measurement import numbers
-from backfold.continuation.problem import Estimate, Problem, normalised
+from backfold.continuation.misfit import normalised
+from backfold.continuation.problem import Estimate, Problem
 from backfold.data.arrays import Array
 from backfold.errors import InputError, choose
 

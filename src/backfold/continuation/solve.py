@@ -7,7 +7,8 @@ from backfold.continuation import survey
 from backfold.continuation.inn import TrainedINN
 from backfold.continuation.measurement import measure, numbers
 from backfold.continuation.methods import Method, method_of
-from backfold.continuation.problem import Misfit, Problem
+from backfold.continuation.misfit import Misfit
+from backfold.continuation.problem import Problem
 from backfold.continuation.spectrum import Spectrum
 from backfold.data.arrays import Array
 from backfold.errors import InputError, listing

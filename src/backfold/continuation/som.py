@@ -8,7 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from backfold.continuation.problem import Estimate, Problem, normalised, simplex_least_squares
+from backfold.continuation.misfit import normalised, simplex_least_squares
+from backfold.continuation.problem import Estimate, Problem
 from backfold.continuation.rectangles import AREA, MOVES, Canvas
 from backfold.data.arrays import Array
 from backfold.errors import require_count

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 
 from backfold.continuation.axis import Axis
 from backfold.continuation.measurement import Measurement
-from backfold.continuation.problem import Misfit, scatter
+from backfold.continuation.misfit import Misfit, scatter
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 from backfold.notes import note
@@ -98,9 +98,7 @@ def remove_constant(measurement: Measurement, norm: Array | None) -> Measurement
     misfit = _wide_misfit(measurement, with_constant=True)
     # Weight far beyond the last frequency looks like a constant, but only so much of it is to be had.
     flexible = misfit.on(np.append(np.abs(_wide_mesh(axis)) <= _resolved(axis), [True, True]))
-    weights = flexible.best_fit(unit_sum=False)
-    least = flexible.chi2(weights)
-    allowed = least + _tolerance(least, weights, measurement.points)
+    weights, allowed = _best_and_limit(flexible, measurement.points)
     plain, distant = flexible.on(slice(-2)), misfit.on(slice(-2)).scaled(_expected(measurement, norm))
     needed = np.minimum(plain.least_chi2(unit_sum=False), distant.least_chi2(unit_sum=True)) > allowed
     if not needed.any():
@@ -114,9 +112,7 @@ def choose_window(measurement: Measurement, norm: Array | None) -> Array:
     """Frequencies out to 2.5 times the least reach that explains every case."""
     axis, misfit = measurement.axis, _wide_misfit(measurement)
     sizes = np.abs(_wide_mesh(axis))
-    weights = misfit.best_fit(unit_sum=False)
-    least = misfit.chi2(weights)
-    allowed = least + _tolerance(least, weights, measurement.points)
+    _, allowed = _best_and_limit(misfit, measurement.points)
     reaches = np.unique(sizes[sizes >= 2 / axis.beta])
     reach = _least_reach(misfit, sizes, reaches, allowed, unit_sum=False)
     if norm is not None or axis.statistics == "fermion":
@@ -170,16 +166,19 @@ def settle_norm(measurement: Measurement, misfit: Misfit, folded: bool) -> Array
 
 def _norm_fits(misfit: Misfit, norm: Array, points: int) -> tuple[Array, Array]:
     """Whether each case can have this norm, and the norm of its best fit."""
-    free, scaled = misfit.best_fit(unit_sum=False), misfit.scaled(norm)
-    least = misfit.chi2(free)
-    cost = scaled.least_chi2(unit_sum=True) - least
-    return cost <= _tolerance(least, free, points), free.sum(axis=1)
+    free, allowed = _best_and_limit(misfit, points)
+    return misfit.scaled(norm).least_chi2(unit_sum=True) <= allowed, free.sum(axis=1)
 
 
-def _tolerance(least_chi2: Array, weights: Array, points: int) -> Array:
-    """The rise in chi2 that refutes an assumption. On many points small systematic errors add up."""
-    variance = np.maximum(scatter(least_chi2, weights, points), 1)
-    return variance * max(_SIGNIFICANT, np.sqrt(2 * points))
+def _best_and_limit(misfit: Misfit, points: int) -> tuple[Array, Array]:
+    """The best weights of any norm, and the chi2 above which an assumption is refuted.
+
+    On many points small systematic errors add up.
+    """
+    weights = misfit.best_fit(unit_sum=False)
+    least = misfit.chi2(weights)
+    variance = np.maximum(scatter(least, weights, points), 1)
+    return weights, least + variance * max(_SIGNIFICANT, np.sqrt(2 * points))
 
 
 def _expected(measurement: Measurement, norm: Array | None) -> Array:

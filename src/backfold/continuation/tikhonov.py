@@ -7,7 +7,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import brentq
 
-from backfold.continuation.problem import Estimate, Problem, simplex_least_squares
+from backfold.continuation.misfit import simplex_least_squares
+from backfold.continuation.problem import Estimate, Problem
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 from backfold.notes import progress

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backfold.continuation.problem import Misfit, Problem
+from backfold.continuation.misfit import Misfit
+from backfold.continuation.problem import Problem
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 

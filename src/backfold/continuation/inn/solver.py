@@ -11,7 +11,8 @@ from backfold.continuation.inn.encoding import Encoding
 from backfold.continuation.inn.prior import Prior, broad_prior
 from backfold.continuation.maxent import MaxEnt, chi2_kink
 from backfold.continuation.measurement import numbers
-from backfold.continuation.problem import Estimate, Misfit, Problem, normalised
+from backfold.continuation.misfit import Misfit, normalised
+from backfold.continuation.problem import Estimate, Problem
 from backfold.data.archive import read_archive, write_archive
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike

@@ -1,0 +1,102 @@
+"""How badly spectra fit the data, cut down to the few directions that the data constrain; and the best fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from backfold.continuation.measurement import Measurement
+from backfold.data.arrays import Array
+
+# A direction that moves the data by less than this many error bars says nothing about the spectrum.
+_INVISIBLE = 1e-2
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """chi2 = |matrix @ weights - data|^2 + rest, for each case.
+
+    `matrix` is (cases, directions, frequencies); `rest` is the part that no spectrum can change.
+    """
+
+    matrix: Array
+    data: Array
+    rest: Array
+
+    @classmethod
+    def of(cls, measurement: Measurement, kernel: Array) -> "Misfit":
+        """One singular value decomposition for each distinct set of error bars."""
+        groups: dict[bytes, list[int]] = {}
+        for case, errors in enumerate(measurement.errors):
+            groups.setdefault(errors.tobytes(), []).append(case)
+        cases, size = len(measurement.values), min(measurement.points, kernel.shape[1])
+        data, rest = np.zeros((cases, size)), np.zeros(cases)
+        matrices, owner = [], np.zeros(cases, dtype=int)
+        for group, members in enumerate(groups.values()):
+            whitened = measurement.whiten(kernel.T, members[0]).T
+            left, singular, right = np.linalg.svd(whitened, full_matrices=False)
+            values = measurement.whiten(measurement.values[members], members[0])
+            # The singular values apply to unit weight; the data's size bounds the weight that they hold.
+            weight = np.linalg.norm(values, axis=1).max() / np.median(np.linalg.norm(whitened, axis=0))
+            rank = max(1, int((singular > max(_INVISIBLE / weight, 1e-15 * singular[0])).sum()))
+            data[members, :rank] = values @ left[:, :rank]
+            rest[members] = ((values - data[members, :rank] @ left[:, :rank].T) ** 2).sum(axis=1)
+            matrices.append(singular[:rank, None] * right[:rank])
+            owner[members] = group
+        rank = max(len(matrix) for matrix in matrices)
+        padded = np.stack([np.pad(matrix, ((0, rank - len(matrix)), (0, 0))) for matrix in matrices])
+        shared = np.broadcast_to(padded[0], (cases, *padded.shape[1:]))
+        return cls(shared if len(groups) == 1 else padded[owner], data[:, :rank], rest)
+
+    def __getitem__(self, cases: slice | Array) -> "Misfit":
+        return Misfit(self.matrix[cases], self.data[cases], self.rest[cases])
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def scaled(self, norm: Array) -> "Misfit":
+        """The misfit of weights that sum to 1, for spectra with these norms."""
+        if (norm == 1).all():
+            return self
+        return replace(self, matrix=self.matrix * norm[:, None, None])
+
+    def on(self, frequencies: slice | Array) -> "Misfit":
+        """The misfit of spectra confined to these frequencies."""
+        return replace(self, matrix=self.matrix[:, :, frequencies])
+
+    def residual(self, weights: Array) -> Array:
+        return (self.matrix @ weights[:, :, None])[:, :, 0] - self.data
+
+    def chi2(self, weights: Array) -> Array:
+        return (self.residual(weights) ** 2).sum(axis=1) + self.rest
+
+    def best_fit(self, unit_sum: bool) -> Array:
+        """The non-negative weights with the least chi2, summing to 1 if `unit_sum`."""
+        solve = simplex_least_squares if unit_sum else non_negative_least_squares
+        return np.array([solve(matrix, data) for matrix, data in zip(self.matrix, self.data, strict=True)])
+
+    def least_chi2(self, unit_sum: bool) -> Array:
+        return self.chi2(self.best_fit(unit_sum))
+
+
+def normalised(weights: Array) -> Array:
+    """(..., frequencies) scaled to sum to 1."""
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def non_negative_least_squares(matrix: Array, data: Array) -> Array:
+    """The x >= 0 with the least |matrix @ x - data|."""
+    return nnls(matrix, data, maxiter=100 * matrix.shape[1])[0]
+
+
+def simplex_least_squares(matrix: Array, data: Array) -> Array:
+    """The same with sum(x) = 1, where the residual is (matrix - data) @ x and so has no scale of its own."""
+    rows = np.vstack([matrix - data[:, None], np.ones(matrix.shape[1])])
+    solution = non_negative_least_squares(rows, np.eye(1, len(rows), len(matrix))[0])
+    return normalised(solution)
+
+
+def scatter(least_chi2: Array, weights: Array, points: int) -> Array:
+    """The variance of the noise in units of the error bars, from a best fit; it tends to 1 on few points."""
+    freedom = np.maximum(points - np.count_nonzero(weights, axis=-1), 0)
+    return (least_chi2 + 3) / (freedom + 3)
