@@ -1,27 +1,204 @@
+"""The manual against the product: its examples run, its commands parse, its links resolve, its reference is whole."""
+
+import dataclasses
+import inspect
 import re
+import shlex
+import shutil
+import tomllib
+from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from cyclopts import MissingArgumentError
 
+import backfold as bf
+from backfold import continuation, simulation
+from backfold.cli import app
+from backfold.data.tables.layout import Layout
+from backfold.data.tables.read import read_table
+from backfold.data.tables.runs import read_runs
+from backfold.data.tables.write import write_table
 from backfold.learning.training import EFFORTS
+from backfold.model.summary import Summary
+from backfold.studies.abc import rejection_abc
+from backfold.studies.compare import Leaderboard
+from backfold.studies.diagnostics import Diagnostics, diagnose
+from backfold.studies.improve import Improvement
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL, REFERENCE = ROOT / "docs" / "tutorial.md", ROOT / "docs" / "reference.md"
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+COMMANDS = [name for name in app if not name.startswith("-")]
+
+# Each result: its heading in the reference, and the members that only backfold itself uses.
+RESULTS = {
+    bf.Model: ("model", "x_space y_space forward inverse calibration noise held_out setting"),
+    bf.Designs: ("designs", "targets x_space"),
+    bf.Draws: ("draws", "x_space"),
+    Summary: ("summary", ""),
+    Diagnostics: ("diagnostics", ""),
+    Leaderboard: ("leaderboard", ""),
+    Improvement: ("improvement", "of"),
+    continuation.Spectrum: ("spectrum", "of problem"),
+    bf.reports.Report: ("report-page", "title sections"),
+    bf.problems.Problem: ("problems", "x_dtype draws_jointly sample_at"),
+}
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+def blocks(page, *languages):
+    return [body for language, body in FENCE.findall(page.read_text(encoding="utf-8")) if language in languages]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def prose(page):
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def spans(text):
+    return [" ".join(span.split()) for span in re.findall(r"`([^`]+)`", text)]
+
+
+def sections(page):
+    """The text under each heading, by GitHub's anchor for it."""
+    _, *parts = re.split(r"^#+ (.*)$", prose(page), flags=re.MULTILINE)
+    anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in parts[::2]]
+    return dict(zip(anchors, parts[1::2], strict=True))
+
+
+def command_lines(page):
+    lines = "".join(blocks(page, "", "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("backfold ")]
+
+
+def arguments(command):
+    """The command's arguments and options, without the negative forms that the parser lists but backfold turns off."""
+    return {
+        tuple(name for name in argument.names if name not in argument.negatives): argument
+        for argument in app[command].assemble_argument_collection()
+        if not argument.children
+    }
+
+
+def signature(name, function):
+    """As the reference writes it: without types or self, and with a default of settings as `Class()`."""
+    found = inspect.signature(function)
+    parameters = [each.replace(annotation=each.empty) for each in found.parameters.values() if each.name != "self"]
+    text = str(inspect.Signature(parameters))
+    for default in (each.default for each in parameters):
+        if inspect.isfunction(default):
+            text = text.replace(repr(default), default.__name__)
+        elif dataclasses.is_dataclass(default) and default == type(default)():
+            text = text.replace(repr(default), f"{type(default).__name__}()")
+    return name + text
+
+
+def run_python(page):
+    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {"__name__": "__main__"})
+
+
+def each_page(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    """A folder to work in, where every named effort is tiny."""
     monkeypatch.chdir(tmp_path)
     for effort in EFFORTS:
         monkeypatch.setitem(EFFORTS, effort, 0.03)
-    exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
+    return tmp_path
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page([page for page in PAGES if blocks(page, "python") and page != TUTORIAL])
+def test_the_examples_run(page, empty_folder):
+    run_python(page)
+
+
+def test_the_tutorial_works_from_top_to_bottom(empty_folder, cli):
+    for link in re.findall(r"\]\((\.\./examples/.*?)\)", prose(TUTORIAL)):
+        shutil.copy(TUTORIAL.parent / link, empty_folder)
+    (targets,) = blocks(TUTORIAL, "csv")
+    Path("targets.csv").write_text(targets)
+    for words in command_lines(TUTORIAL):
+        code, _, notes = cli(*words)
+        assert code == 0, (words, notes)
+    assert pd.read_csv("designs.csv")["reachable"].tolist() == [True, True, False]
+    run_python(TUTORIAL)
+
+
+@each_page(PAGES)
+def test_commands_and_fragments_parse(page):
+    for words in command_lines(page):
+        app.parse_args(words, exit_on_error=False)
+    for span in spans(prose(page)):
+        if span.startswith("backfold "):
+            with suppress(MissingArgumentError):  # a sentence may name just a part of a command
+                app.parse_args(shlex.split(span)[1:], exit_on_error=False)
+    for fragment in blocks(page, "py"):
+        compile(fragment, page.name, "exec")
+    for description in blocks(page, "toml"):
+        tomllib.loads(description)
+
+
+def test_the_options_and_scripts_that_pages_name_exist():
+    scripts = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "benchmarks").glob("*.py"))
+    known = {name for command in COMMANDS for names in arguments(command) for name in names}
+    known |= {"--help", *re.findall(r"--[\w-]+", scripts)}
+    for page in PAGES:
+        options = {span.split()[0] for span in spans(prose(page)) if span.startswith("--")}
+        assert options - known == set(), page.name
+        files = re.findall(r"\b(?:benchmarks|examples)/[\w/]+\.py", page.read_text(encoding="utf-8"))
+        assert [file for file in files if not (ROOT / file).exists()] == [], page.name
+
+
+@each_page(PAGES)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in sections(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_reference_has_exactly_each_commands_options_and_defaults(command):
+    parts = sections(REFERENCE)
+    shared = re.findall(r"\]\(#(.*?)\)", parts[command].split("\n|")[0])
+    rows = re.findall(r"^\| (`.*?) \|(.*?)\|", "".join(parts[part] for part in (command, *shared)), re.MULTILINE)
+    listed = {span.split()[0]: default.strip() for names, default in rows for span in spans(names)}
+    real = {name: argument for names, argument in arguments(command).items() for name in names}
+    assert set(listed) == set(real)
+    for name, argument in real.items():
+        assert (listed[name] == "required") == argument.required, name
+        default = argument.field_info.default
+        if not isinstance(default, bool) and isinstance(default, str | int | float | Path):
+            assert listed[name] == f"`{default}`", name
+
+
+def test_the_reference_has_every_public_name_with_its_signature():
+    modules = (bf, bf.reports, bf.problems, continuation, simulation)
+    public = [(name, getattr(module, name)) for module in modules for name in module.__all__]
+    public += [(each.__name__, each) for each in (diagnose, rejection_abc, read_table, read_runs, write_table, Layout)]
+    made_by_backfold = (bf.InputError, bf.Interrupted, continuation.TrainedINN, simulation.Runs)
+    wanted = {
+        signature(name, thing) if callable(thing) and thing not in made_by_backfold else name
+        for name, thing in public
+        if not inspect.ismodule(thing) and thing not in list(RESULTS)
+    }
+    assert wanted - set(spans(prose(REFERENCE))) == set()
+
+
+@pytest.mark.parametrize("result", RESULTS, ids=lambda result: result.__name__)
+def test_the_reference_has_every_member_of_a_result(result):
+    heading, internal = RESULTS[result]
+    members = {name for name in (*dir(result), *inspect.get_annotations(result)) if not name.startswith("_")}
+    wanted = {
+        signature(name, member) if inspect.isfunction(member := getattr(result, name, None)) else name
+        for name in members - set(internal.split())
+    }
+    assert wanted - set(spans(sections(REFERENCE)[heading])) == set()
