@@ -9,7 +9,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "backfold"
-LAYERS = re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"), re.MULTILINE)
+OVERVIEW = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8").split("\n## ")[0]
+LAYERS = re.findall(r"^\| `([\w.]+)` \|", OVERVIEW, re.MULTILINE)
 
 
 def imported(source, package):
