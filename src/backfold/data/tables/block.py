@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -11,19 +11,16 @@ from backfold.data.tables.grid import gather
 from backfold.data.tables.header import Block, Row, find_block
 from backfold.data.tables.layout import Layout
 from backfold.data.tables.spelling import Kind, is_value, kind_of, to_text
+from backfold.data.tables.stretch import Stretch
 from backfold.data.tables.table import Table
+from backfold.data.tables.text import LAST_ROWS, TextFile
 from backfold.errors import InputError
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.I)
 
 
-def read_block(
-    rows: Iterator[Row],
-    layout: Layout,
-    ranges: bool,
-    unfinished_line: Callable[[], int | None] = lambda: None,
-) -> Table:
-    """The table among the rows. `unfinished_line` tells of a last line without a line end."""
+def read_block(rows: Iterator[Row], layout: Layout, ranges: bool, text: TextFile | None = None) -> Table:
+    """The table among the rows of a sheet, or among those of `text`."""
     head = _head(rows)
     if layout.runs_in == "columns":
         width = max((len(row.cells) for row in head if not row.comment and _has_value(row)), default=1)
@@ -31,8 +28,9 @@ def read_block(
         block = Block(None, start, len(head[start].cells) if head else 1)
     else:
         block = find_block(head, layout.header, ranges)
-    body = _Body(block, unfinished_line, strict=ranges or layout.runs_in == "columns")
-    grid = gather(body.rows(chain(head[block.start :], rows)), block.width, layout.decimal)
+    body = _Body(block, text, strict=ranges or layout.runs_in == "columns")
+    rest = text.rest(block) if text else rows
+    grid = gather(body.rows(chain(head[block.start :], rest)), block.width, layout.decimal)
     skipped = [row.line for row in head[: block.start] if not row.comment and "".join(row.cells).strip()]
     if len(skipped) > (block.names is not None) and len(grid.lines):
         body.remarks.append(f"data starts on line {grid.lines[0, 0]}")
@@ -95,20 +93,23 @@ def _spans(row: Row, width: int) -> bool:
 class _Body:
     """Passes on the rows of data, all of one width, and keeps account of the other rows."""
 
-    def __init__(self, block: Block, unfinished_line: Callable[[], int | None], strict: bool) -> None:
-        self.block, self.unfinished_line, self.strict = block, unfinished_line, strict
+    def __init__(self, block: Block, text: TextFile | None, strict: bool) -> None:
+        self.block, self.text, self.strict = block, text, strict
         self.gaps: list[int] = []
         self.remarks: list[str] = []
 
-    def rows(self, rows: Iterable[Row]) -> Iterator[tuple[int, list[str]]]:
+    def rows(self, rows: Iterable[Row | Stretch]) -> Iterator[tuple[int, list[str]] | Stretch]:
         names, width = self.block.names, self.block.width
         first_name = names[0] if names else None
-        recent: deque[Row] = deque(maxlen=30)
+        recent: deque[Row] = deque(maxlen=LAST_ROWS)
         commented: list[Row] = []
         count = 0
         for row in rows:
             cells = row.cells
-            if row.comment:
+            if isinstance(row, Stretch):
+                count += len(cells) // width
+                yield row
+            elif row.comment:
                 if len(cells) == width and _has_value(row):
                     commented.append(row._replace(cells=cells[:1], loose=None))
             elif not (cells and (cells[0].strip() or "".join(cells).strip())):
@@ -120,7 +121,7 @@ class _Body:
                 count += 1
                 recent.append(row)
                 yield row.line, cells if len(cells) == width else cells[:width]
-            elif len(cells) < width and count and row.line == self.unfinished_line() and not self.strict:
+            elif len(cells) < width and count and self._is_unfinished(row) and not self.strict:
                 self.remarks.append(f"line {row.line} is cut off and was left out")
             else:
                 raise InputError(
@@ -136,11 +137,14 @@ class _Body:
         if len(recent) > 2:
             self._check_last(*reversed(recent))
 
+    def _is_unfinished(self, row: Row) -> bool:
+        return self.text is not None and row.line == self.text.unfinished_line
+
     def _check_last(self, last: Row, *above: Row) -> None:
         label = next(cell for cell in last.cells if cell.strip()).strip()
         if _TOTAL.fullmatch(label) and not any(label in row.cells for row in above):
             raise InputError(f"Line {last.line} ({label}) sums up the others; delete it, or start it with #.")
-        if last.line == self.unfinished_line() and _is_cut(last.cells[-1], [row.cells[-1] for row in above]):
+        if self._is_unfinished(last) and _is_cut(last.cells[-1], [row.cells[-1] for row in above]):
             raise InputError(
                 f"Line {last.line} seems cut off within {last.cells[-1].strip()}; delete the line, "
                 "or end it with a line break if it is whole."

@@ -14,6 +14,7 @@ from backfold.data.arrays import Array
 from backfold.data.tables import spelling
 from backfold.data.tables.limits import check_shape
 from backfold.data.tables.spelling import Kind
+from backfold.data.tables.stretch import Stretch
 from backfold.errors import InputError
 
 _BATCH_CELLS = 100_000
@@ -72,14 +73,13 @@ class Grid:
         return frame
 
 
-def gather(rows: Iterable[tuple[int, Sequence[str]]], width: int, decimal: str | None) -> Grid:
-    """The grid of (line number, cells) pairs, each of `width` cells."""
+def gather(rows: Iterable[tuple[int, Sequence[str]] | Stretch], width: int, decimal: str | None) -> Grid:
+    """The grid of (line number, cells) pairs, each of `width` cells, and of stretches of such rows."""
     numbers, lines, places = array("d"), array("q"), array("q")  # these grow in place
     words: dict[str, int] = {}
     marks = _DecimalMark(decimal)
-    for batch_lines, batch in _batches(rows, width):
+    for batch_lines, cells in _batches(rows, width):
         check_shape(len(lines) + len(batch_lines), width)
-        cells = pa.array(batch, pa.string())
         try:
             values = _cast(marks.settle(cells, batch_lines) if marks.mark == "comma" else cells)
         except pa.ArrowInvalid:
@@ -94,17 +94,23 @@ def gather(rows: Iterable[tuple[int, Sequence[str]]], width: int, decimal: str |
     return Grid(matrix, cell_lines, list(words), np.frombuffer(places, np.int64).reshape(-1, 3))
 
 
-def _batches(rows: Iterable[tuple[int, Sequence[str]]], width: int) -> Iterator[tuple[list[int], list[str]]]:
+def _batches(rows: Iterable[tuple[int, Sequence[str]] | Stretch], width: int) -> Iterator[tuple[list[int], Any]]:
+    """Line numbers, and the cells on those lines as one Arrow array."""
     lines: list[int] = []
+    parts: list[Any] = []
     cells: list[str] = []
-    for line, row in rows:
-        lines.append(line)
-        cells += row
+    for row in rows:
+        if isinstance(row, Stretch):
+            lines += range(row.line, row.line + len(row.cells) // width)
+            parts, cells = [*parts, pa.array(cells, pa.string()), row.cells], []
+        else:
+            lines.append(row[0])
+            cells += row[1]
         if len(lines) * width >= _BATCH_CELLS:
-            yield lines, cells
-            lines, cells = [], []
+            yield lines, pa.concat_arrays([*parts, pa.array(cells, pa.string())])
+            lines, parts, cells = [], [], []
     if lines:
-        yield lines, cells
+        yield lines, pa.concat_arrays([*parts, pa.array(cells, pa.string())])
 
 
 def _cast(cells: Any) -> Array:
@@ -123,10 +129,12 @@ def _convert(cells: Any, words: dict[str, int]) -> tuple[Array, Array]:
     values[plain] = _cast(digits)
     others = cells.filter(~plain).dictionary_encode()
     texts = [spelling.to_text(cell) for cell in others.dictionary.to_pylist()]
-    listed = [spelling.kind_of(text) not in (Kind.BLANK, Kind.NUMBER) for text in texts]
+    kinds = [spelling.kind_of(text) for text in texts]
+    listed = [kind not in (Kind.BLANK, Kind.NUMBER) for kind in kinds]
     found = [words.setdefault(t, len(words)) if keep else _BLANK for t, keep in zip(texts, listed, strict=True)]
     which = others.indices.to_numpy()
-    values[~plain] = np.array([spelling.to_number(text) for text in texts], dtype=float)[which]
+    numbers = [spelling.to_number(t) if kind is Kind.NUMBER else None for t, kind in zip(texts, kinds, strict=True)]
+    values[~plain] = np.array(numbers, dtype=float)[which]
     codes[~plain] = np.array(found, np.int64)[which]
     return values, codes
 

@@ -56,9 +56,8 @@ def load(path: Path, layout: Layout, ranges: bool = False) -> Table:
     if suffix in workbook.SUFFIXES:
         name, rows = workbook.read_sheet(path, layout.sheet)
         return read_block(rows, layout, ranges).remark(f"sheet {name}")
-    text = TextFile(path, layout.decimal)
-    with closing(text.rows()) as rows:
-        table = read_block(rows, layout, ranges, lambda: text.unfinished_line)
+    with closing(TextFile(path, layout.decimal)) as text:
+        table = read_block(text.rows(), layout, ranges, text)
     return table.remark(text.description) if table.frame.shape[1] > 1 else table
 
 

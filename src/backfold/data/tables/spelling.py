@@ -62,9 +62,11 @@ def to_number(cell: str) -> float | None:
 def kind_of(cell: str) -> Kind:
     """What a cell holds."""
     text = to_text(cell)
+    if _RANGE.fullmatch(text):  # first, since targets may hold a million different ones
+        return Kind.RANGE
     if to_number(text) is not None:
         return Kind.NUMBER
-    patterns = (_BLANK, Kind.BLANK), (_GAP, Kind.GAP), (_RANGE, Kind.RANGE), (_QUANTITY, Kind.QUANTITY)
+    patterns = (_BLANK, Kind.BLANK), (_GAP, Kind.GAP), (_QUANTITY, Kind.QUANTITY)
     return next((kind for pattern, kind in patterns if pattern.fullmatch(text)), Kind.WORD)
 
 

@@ -6,17 +6,19 @@ import gzip
 import lzma
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
-from backfold.data.tables.header import Row
+from backfold.data.tables.header import Block, Row
 from backfold.data.tables.limits import LONGEST_LINE, MOST_COLUMNS, MOST_ROWS, check_limit
 from backfold.data.tables.spelling import is_value
+from backfold.data.tables.stretch import Stretch, split_at_once
 from backfold.errors import InputError
 
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -25,6 +27,8 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ":
 _COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])#*|%+(?!.*[,;\t]%)|!|//|```\w*|sep=.$)")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_BYTES = 2**20
+_PIECE = 2**21  # characters
+LAST_ROWS = 30  # that show how the very last one should look
 
 
 class TextFile:
@@ -40,23 +44,41 @@ class TextFile:
         self.description = f"separated by {_SEPARATORS[self.separator]}"
         self.unfinished_line: int | None = None
         """The last line's number, once it is reached, if it has no line end."""
+        self._count = 0
+        self._file = self._open("rt", encoding=self._encoding)
 
-    def rows(self) -> Generator[Row]:
+    def close(self) -> None:
+        self._file.close()
+
+    def rows(self) -> Iterator[Row]:
         """One row for each line, or for several lines where quotes hold a line break."""
+        return self._rows(self._lines(self._file))
+
+    def rest(self, block: Block) -> Iterator[Row | Stretch]:
+        """The rows that are still unread, in stretches where they are plainly the block's data."""
+        while piece := self._file.read(_PIECE) + self._file.readline(LONGEST_LINE):
+            # The file may end here, and its last rows are checked one by one.
+            most, *last = piece.rsplit("\n", LAST_ROWS + 1)
+            if len(last) > LAST_ROWS and (cells := split_at_once(most, self.separator, block)) is not None:
+                yield Stretch(self._count + 1, cells)
+                self._count += len(cells) // block.width
+                piece = "\n".join(last)
+            yield from self._rows(self._lines(StringIO(piece)))
+
+    def _rows(self, lines: Iterator[tuple[int, str]]) -> Iterator[Row]:
         separator = self.separator
-        with self._open("rt", encoding=self._encoding) as file:
-            lines = self._lines(file)
-            for number, line in lines:
-                if comment := _COMMENT.match(line):
-                    text = line[comment.end() :].strip()
-                    yield Row(number, _split(text, separator), True, text)
-                elif '"' in line and separator != " ":
-                    yield Row(number, _split_quoted(number, line, lines, separator))
-                else:
-                    yield Row(number, _split(line, separator), False, line if separator == " " else None)
+        for number, line in lines:
+            if comment := _COMMENT.match(line):
+                text = line[comment.end() :].strip()
+                yield Row(number, _split(text, separator), True, text)
+            elif '"' in line and separator != " ":
+                yield Row(number, _split_quoted(number, line, chain(lines, self._lines(self._file)), separator))
+            else:
+                yield Row(number, _split(line, separator), False, line if separator == " " else None)
 
     def _lines(self, file: IO[str]) -> Iterator[tuple[int, str]]:
-        for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE), ""), start=1):
+        while line := file.readline(LONGEST_LINE):
+            number = self._count = self._count + 1
             if number > MOST_ROWS or len(line) > MOST_COLUMNS:
                 check_limit(number, MOST_ROWS, "lines")
                 check_limit(len(line), LONGEST_LINE - 1, "characters or more on one line")
