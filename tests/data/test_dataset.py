@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from backfold.data.dataset import Declared, prepare_dataset
 from backfold.data.parameter import Parameter
+from backfold.data.parameter_survey import row_ranks
 from backfold.data.screening import wild_cells
 from backfold.data.targets import read_targets
 from backfold.errors import InputError
@@ -118,3 +119,9 @@ def test_targets_on_another_grid_are_interpolated_and_bands_spread(capsys):
     np.testing.assert_equal(band.high.astype(float), [[0.1, *[np.nan] * 5]])
     with pytest.raises(InputError, match="same unit"):
         read_targets(pd.DataFrame([[1.0, 2.0]], columns=[0.4, 0.45]), space, [])
+
+
+@pytest.mark.parametrize("digits", [0, 1, 2, 12])
+def test_row_ranks_agree_with_numpy(digits):
+    values = np.random.default_rng(digits).normal(size=(300, 3)).round(digits)
+    np.testing.assert_array_equal(row_ranks(values), np.unique(values, axis=0, return_inverse=True)[1].ravel())

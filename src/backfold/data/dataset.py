@@ -12,7 +12,7 @@ from backfold.data.columns import select_columns
 from backfold.data.inputs import Table, as_table, by_column
 from backfold.data.output_scaling import output_space
 from backfold.data.parameter import Parameter
-from backfold.data.parameter_survey import parameter_space, survey_parameters
+from backfold.data.parameter_survey import parameter_space, row_ranks, survey_parameters
 from backfold.data.screening import wild_cells
 from backfold.data.space import Space, as_choice
 from backfold.errors import InputError, listing
@@ -143,9 +143,9 @@ def _usable_rows(x: Array, y: Array, y_names: Sequence[str]) -> Array:
 
 def _split(rows: Array, x: Array, seed: int) -> tuple[Array, int]:
     """The rows shuffled, and how many of the first are held out. Repeats of one x stay on one side."""
-    distinct, groups = np.unique(x, axis=0, return_inverse=True)
+    groups = row_ranks(x)
     rng = np.random.default_rng(seed)
-    if len(distinct) < FEWEST_RUNS:
+    if groups.max() + 1 < FEWEST_RUNS:
         groups = np.arange(len(rows))
     places = rng.permutation(groups.max() + 1)[groups]
     order = places.argsort(kind="stable")

@@ -1,8 +1,11 @@
 """Arrays, tensors, frames and dicts, as users pass them, turned into named columns."""
 
+import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -50,15 +53,18 @@ def as_table(given: Any, what: str, width: int = 1) -> Table:
         values = values.reshape((1, -1) if width > 1 else (-1, 1))
     if not values.size:
         raise InputError(f"{what} is empty; give at least one row and one column.")
-    if not isinstance(given, pd.DataFrame) or given.columns.equals(pd.RangeIndex(given.shape[1])):
+    labels = given.columns.tolist() if isinstance(given, pd.DataFrame) else []
+    if all(isinstance(label, Real) and label == place for place, label in enumerate(labels)):
         return Table(values, None)
-    names = pd.Index(map(str, given.columns))
-    if names.has_duplicates:
-        raise InputError(f"{what} has more than one column named {names[names.duplicated()][0]}; rename one.")
-    return Table(values, tuple(names))
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        raise InputError(f"{what} has more than one column named {Counter(names).most_common(1)[0][0]}; rename one.")
+    return Table(values, names)
 
 
 def _values(given: Any) -> Array:
+    if isinstance(given, pd.DataFrame):
+        given = given.to_numpy()
     if np.ma.isMaskedArray(given):
         return np.where(np.ma.getmaskarray(given), np.nan, _values(given.data))
     values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
@@ -131,7 +137,7 @@ def numbers_by_column(given: Any, names: Sequence[str], what: str, default: floa
 def as_number(given: Any, what: str) -> float:
     """A finite number."""
     with suppress(TypeError, ValueError):
-        if np.isfinite(number := float(given)):
+        if math.isfinite(number := float(given)):
             return number
     raise InputError(f"The {what} must be a number, not {given!r}.")
 

@@ -25,7 +25,7 @@ def survey_parameters(
 ) -> tuple[Parameter, ...]:
     """Fill in each number's bounds, step and scale from the values (categories as codes) and the user's word."""
     levels = [np.unique(cells) for cells in values.T]
-    combinations = len(np.unique(values, axis=0))
+    combinations = int(row_ranks(values).max()) + 1
     # A sweep visits each point of a grid once, and what lies between its points is allowed too.
     is_sweep = combinations >= 0.9 * len(values) and 4 * combinations >= math.prod(map(len, levels))
     surveyed = []
@@ -46,6 +46,17 @@ def survey_parameters(
         is_log = name in log or (min(low, distinct[0]) > 0 and upper > 6 * lower)
         surveyed.append(Parameter(name, low, high, step if step and low < high else None, bool(is_log and low < high)))
     return tuple(surveyed)
+
+
+def row_ranks(values: Array) -> Array:
+    """Each row's place among the sorted distinct rows, as `np.unique(axis=0)` gives it, but much sooner."""
+    ranks = np.zeros(len(values), np.int64)
+    for cells in values.T:
+        levels, places = np.unique(cells, return_inverse=True)
+        distinct, ranks = np.unique(ranks * len(levels) + places, return_inverse=True)
+        if len(distinct) == len(values):
+            break
+    return ranks
 
 
 def parameter_space(columns: tuple[Parameter, ...], values: Array) -> Space:

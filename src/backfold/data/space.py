@@ -76,7 +76,9 @@ class Space:
 
     def decode(self, coordinates: Array) -> Array:
         """The nearest allowed values (..., columns): inside the bounds, on the grid, one of the choices."""
-        numbers = self.unscaled(coordinates).clip(*self.limits)
+        numbers = self.unscaled(coordinates)
+        if np.isfinite(self.limits).any():  # outputs have no bounds, and clipping costs as much as all the rest
+            numbers = numbers.clip(*self.limits)
         if not (self.categorical.any() or self.stepped.any()):
             return numbers
         has_text = any(isinstance(choice, str) for column in self.columns for choice in column.choices)

@@ -1,5 +1,6 @@
 """Targets as users state them: values, blanks, ranges, bands of columns, a spectrum on another grid."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -46,6 +47,8 @@ def read_targets(given: Any, outputs: Space, parameters: Sequence[str]) -> Targe
                 codes, cells = pd.factorize(low[:, index])
                 ends = np.array([*(parse_range(cell, column.name) for cell in cells), (np.nan, np.nan)])
                 low[:, index], high[:, index] = np.where(np.isinf(ends), np.nan, ends)[codes].T
+    elif np.isfinite(low).all():
+        return Targets(low, low)
     elif np.isinf(low).any():
         raise InputError(f"Target {np.isinf(low).any(axis=1).argmax() + 1} is infinite; use a range such as '>=0.9'.")
     if (blank := (pd.isna(low) & pd.isna(high)).all(axis=1)).any():
@@ -56,6 +59,8 @@ def read_targets(given: Any, outputs: Space, parameters: Sequence[str]) -> Targe
 
 def parse_range(cell: Any, name: str) -> tuple[float, float]:
     """The ends of "0.5", ">=0.9", "<0.1" or "0.2..0.4"."""
+    if isinstance(cell, float) and math.isfinite(cell):
+        return cell, cell
     text = str(cell).strip().replace("≥", ">").replace("≤", "<")
     what = f"value, or range such as '>=0.9' or '0.2..0.4', for {name}"
     if bound := re.fullmatch(r"([<>])=?(.*)", text):
