@@ -8,9 +8,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-
 
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -44,6 +41,9 @@ def quiet() -> Iterator[None]:
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """A progress bar that shows only in a terminal or notebook. Yields `advance(count)`."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
     console = Console(stderr=True)
     shown = _logger.isEnabledFor(logging.INFO) and (console.is_terminal or console.is_jupyter)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
