@@ -1,71 +1,228 @@
-"""Time and peak memory of whole commands at the usual size and at ten times that.
+"""CPU seconds of every command and API call at 1, 1,000 and 1,000,000 rows, on one thread.
 
-    python benchmarks/scale.py fit solve
+    python benchmarks/scale.py                         # commands, calls and problems
+    python benchmarks/scale.py commands --only solve   # the lines whose label holds a word
+    python benchmarks/scale.py large-fit               # 8 parameters and 201 outputs, from Parquet
 
-`fit` reads 8 parameters and 201 outputs from Parquet; `solve` reads Arm targets from CSV and writes CSV.
+Tables are Arm runs in CSV files. Models are MMN for designs and cINN for posteriors, with quick effort.
+Where a million rows would be too slow for a sweep, the cell names the size that was run, or is empty.
 """
 
-import argparse
-import multiprocessing
 import os
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import argparse
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import chdir
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import backfold as bf
+from backfold.data.tables.read import read_table
+from backfold.data.tables.write import write_table
+from backfold.notes import quiet
+
+ONCE, ALL = (1,), (1, 1000, 1_000_000)
+HEADINGS = "1", "1,000", "1,000,000"
+ARM = bf.problems.get("arm")
+TAU, OMEGA = np.linspace(0, 10, 65), np.linspace(-6, 6, 121)
+# A process inherits its parent's peak memory, so a small one stands between this one and the command.
+LAUNCHER = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+sys.exit(status != 0)
+"""
 
 
-def measure(label, cells, *arguments):
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "backfold", *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{label} failed")
-    print(
-        f"{label}: {time.perf_counter() - started:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} CPU s, "
-        f"peak {usage.ru_maxrss / 1e6:.2f} GB, data as float64 {8 * cells / 1e9:.2f} GB",
-        flush=True,
-    )
+@cache
+def runs(rows):
+    return pd.DataFrame(np.hstack(ARM.sample(rows, seed=1)), columns=ARM.x_names + ARM.y_names)
 
 
-def write_spectra(path, rows):
+def x(rows):
+    return runs(rows).iloc[:, :4]
+
+
+def y(rows):
+    return runs(rows).iloc[:, 4:]
+
+
+def ranges(rows):
+    return y(rows).assign(y2=lambda frame: ">=" + frame.y2.astype(str))
+
+
+def greens(cases):
+    """G(tau) of Gaussian peaks, (cases, points), with errors of 0.001."""
     rng = np.random.default_rng(0)
-    x = rng.random((rows, 8))
-    y = np.sin(x @ np.cos(np.outer(np.arange(1, 9), np.linspace(0, 3, 201))))
-    pd.DataFrame(np.hstack([x, y]), columns=[f"c{index}" for index in range(209)]).to_parquet(path)
+    spectra = np.exp(-((OMEGA - rng.uniform(-1, 1, (cases, 1))) ** 2) / 2) / np.sqrt(2 * np.pi)
+    kernel = np.exp(-np.outer(OMEGA, TAU)) / (1 + np.exp(-10 * OMEGA))[:, None]
+    return -spectra @ kernel * (OMEGA[1] - OMEGA[0]) + 1e-3 * rng.standard_normal((cases, len(TAU)))
 
 
-def fit(folder, effort):
-    for rows in 50_000, 500_000:
-        # A child inherits its parent's peak memory, so the table is made in a process of its own.
-        writer = multiprocessing.Process(target=write_spectra, args=(folder / "runs.parquet", rows))
-        writer.start()
-        writer.join()
-        options = "-x", "1:8", "--effort", effort, "-o", folder / "m"
-        measure(f"fit {rows:,} x 209", rows * 209, "fit", folder / "runs.parquet", *options)
+def green(cases):
+    """One block of rows for each case."""
+    return pd.DataFrame({"tau": np.tile(TAU, cases), "G": greens(cases).ravel(), "error": 1e-3})
 
 
-def solve(folder, effort):
-    runs, targets, model = folder / "arm.csv", folder / "targets.csv", folder / "arm"
-    arm = bf.problems.get("arm")
-    pd.DataFrame(np.hstack(arm.sample(10_000)), columns=arm.x_names + arm.y_names).to_csv(runs, index=False)
-    measure("fit 10,000 x 6", 60_000, "fit", runs, "-x", "1:4", "-o", model)
-    for rows in 1, 1000, 100_000, 1_000_000:
-        pd.DataFrame(arm.sample(rows, seed=1)[1], columns=arm.y_names).to_csv(targets, index=False)
-        measure(f"solve {rows:,} targets", rows * 2, "solve", model, targets, "-o", folder / "designs.csv")
+def spectra(rows):
+    parameters = np.random.default_rng(0).random((rows, 8))
+    outputs = np.sin(parameters @ np.cos(np.outer(np.arange(1, 9), np.linspace(0, 3, 201))))
+    return pd.DataFrame(np.hstack([parameters, outputs])).add_prefix("c")
+
+
+def table_file(table, rows, suffix=".csv"):
+    path = Path(f"{table.__name__}-{rows}{suffix}").resolve()
+    if not path.exists():
+        write_table(table(rows), path)
+    return path
+
+
+def model_file(method):
+    path = Path(f"{method}.safetensors").resolve()
+    if not path.exists():
+        bf.fit(*ARM.sample(10_000), method=method, effort="quick").save(path)
+    return path
+
+
+@cache
+def model(method="mmn"):
+    return bf.load(model_file(method))
+
+
+def command(line, rows):
+    """Seconds and peak bytes of a command, workers included. In `line`, MMN and CINN are models, and Y.csv a table."""
+    tables = {table.__name__.upper(): table for table in (runs, x, y, green, spectra)}
+
+    def spelled(word):
+        if (path := Path(word)).stem in tables:
+            return table_file(tables[path.stem], rows, path.suffix)
+        return model_file(word.lower()) if word in ("MMN", "CINN") else str(rows) if word == "ROWS" else word
+
+    words = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "backfold", *map(spelled, line.split())]
+    # In an empty folder, or `simulate` and `improve` would continue an earlier run.
+    with tempfile.TemporaryDirectory() as folder:
+        result = subprocess.run(words, cwd=folder, capture_output=True, text=True)
+    if result.returncode:
+        raise SystemExit(f"backfold {line} failed:\n{result.stderr}")
+    return tuple(map(float, result.stdout.split()))
+
+
+def call(prepare, rows):
+    """The least seconds of the call that `prepare(rows)` returns. Quick calls are repeated, so they are warm."""
+    function, times = prepare(rows), []
+    while len(times) < 20 and sum(times) < 1:
+        start = time.process_time()
+        function()
+        times.append(time.process_time() - start)
+    return min(times), None
+
+
+COMMANDS = {
+    "`--help`": (ONCE, "--help"),
+    "`info`": (ONCE, "info MMN"),
+    "`export`": (ONCE, "export MMN -o model.onnx"),
+    "`simulate`, runs": (ALL, "simulate arm -n ROWS -o runs.csv"),
+    "`fit`, runs": (ALL[1:], "fit RUNS.csv -x 1:4 --effort quick -o model"),
+    "`predict`, designs": (ALL, "predict MMN X.csv -o y.csv"),
+    "`solve --refine 0`, targets": (ALL, "solve MMN Y.csv --refine 0 -o designs.csv"),
+    "`solve`, targets": (ALL, "solve MMN Y.csv -o designs.csv"),
+    "`sample`, draws for one observation": (ALL, "sample CINN --observed y1=0 --observed y2=1.5 -n ROWS -o draws.csv"),
+    "`sample --intervals`, observations of 1,000 draws": (ALL[:2], "sample CINN Y.csv --intervals -o draws.csv"),
+    "`report`, targets": ((1, 1000, 30_000), "report MMN Y.csv -o report.html"),
+    "`improve --budget 5`, targets": ((1, 100), "improve MMN Y.csv --simulator arm --budget 5 -o designs.csv"),
+    "`compare` MMN and Tandem, runs": ((1000,), "compare RUNS.csv -x 1:4 --methods mmn,tandem --effort quick"),
+    "`continue`, cases of 65 points": (ALL[:2], "continue GREEN.csv --kind tau --beta 10 --omega -6:6:121 -o a.csv"),
+}
+
+SLOW = 1, 1000, 100_000
+CALLS = {
+    "`write_table`, CSV of 6 columns": (ALL, lambda n: partial(write_table, runs(n), "written.csv")),
+    "`read_table`, CSV of 6 columns": (ALL, lambda n: partial(read_table, table_file(runs, n))),
+    "`write_table`, Parquet": (ALL, lambda n: partial(write_table, runs(n), "written.parquet")),
+    "`read_table`, Parquet": (ALL, lambda n: partial(read_table, table_file(runs, n, ".parquet"))),
+    "`write_table`, Excel": ((1, 1000, 30_000), lambda n: partial(write_table, runs(n), "written.xlsx")),
+    "`read_table`, Excel": ((1, 1000, 30_000), lambda n: partial(read_table, table_file(runs, n, ".xlsx"))),
+    "`fit`, runs": (ALL[1:], lambda n: partial(bf.fit, x(n), y(n), effort="quick")),
+    "`save`": (ONCE, lambda n: partial(model().save, "saved.safetensors")),
+    "`load`": (ONCE, lambda n: partial(bf.load, model_file("mmn"))),
+    "`predict`, designs": (ALL, lambda n: partial(model().predict, x(n))),
+    "`solve`, one pass, targets": (ALL, lambda n: partial(model().solve, y(n), refine=0)),
+    "`solve`, refined": (SLOW, lambda n: partial(model().solve, y(n))),
+    "`solve`, refined, with a range": (SLOW, lambda n: partial(model().solve, ranges(n))),
+    "`solve`, refined, with a constraint": (
+        (1, 1000, 10_000),
+        lambda n: partial(model().solve, y(n), constraints="x2 + x3 <= 0.5"),
+    ),
+    "`Designs.to_frame`, targets": (SLOW, lambda n: model().solve(y(n), refine=0).to_frame),
+    "`sample`, draws for one observation": (ALL, lambda n: partial(model("cinn").sample, y(1), n)),
+    "`sample`, observations of one draw": (SLOW, lambda n: partial(model("cinn").sample, y(n), 1)),
+    "`log_density`, pairs": (ALL, lambda n: partial(model("cinn").log_density, x(n), y(n))),
+    "`Draws.summary`, draws": (ALL[1:], lambda n: model("cinn").sample(y(1), n).summary),
+    "`continue_spectrum`, cases of 65 points": (
+        ALL[:2],
+        lambda n: partial(bf.continue_spectrum, TAU, greens(n), 1e-3, beta=10, omega=OMEGA),
+    ),
+    "`problem.simulate`, Arm runs": (ALL, lambda n: partial(ARM.simulate, x(n))),
+}
+
+PROBLEMS = {
+    f"`problem.sample`, {name}": (
+        ALL if name in ("sine", "arm", "gaussian-mixture") else ALL[:2],
+        lambda n, problem=problem: partial(problem().sample, n),
+    )
+    for name, problem in bf.problems.PROBLEMS.items()
+    if not problem.needs_folder
+}
+
+LARGE_FITS = {
+    f"`fit`, {rows:,} x 209": ((rows,), "fit SPECTRA.parquet -x 1:8 --effort quick -o model")
+    for rows in (50_000, 500_000)
+}
+
+PARTS = {
+    "commands": (command, COMMANDS),
+    "calls": (call, CALLS),
+    "problems": (call, PROBLEMS),
+    "large-fit": (command, LARGE_FITS),
+}
+
+
+def sweep(part, only):
+    """Print one Markdown table, a line at a time."""
+    measure, jobs = PARTS[part]
+    headings = [f"{part.capitalize()}, CPU s", *HEADINGS, *["Peak at the largest"] * (measure is command)]
+    print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for label, (sizes, job) in jobs.items():
+        if only not in label:
+            continue
+        cells = [""] * len(HEADINGS)
+        for rows in sizes:
+            seconds, peak = measure(job, rows)
+            figure = np.format_float_positional(seconds, 2 if seconds < 10 else 3, fractional=False, trim="-")
+            cells[np.searchsorted(ALL, rows)] = figure if rows in ALL else f"{figure} for {rows:,}"
+        print(f"| {' | '.join([label, *cells, *([f'{peak / 1e9:.2f} GB'] if peak else [])])} |", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {"fit": fit, "solve": solve}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--effort", default="quick", help="of the large fits")
+    parser.add_argument("parts", nargs="*", default=list(PARTS)[:-1], help=", ".join(PARTS))
+    parser.add_argument("--only", default="", help="run the lines whose label holds this text")
+    parser.add_argument("--keep", type=Path, help="a folder in which models and tables are kept for the next run")
     options = parser.parse_args()
-    for part in options.parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[part](Path(scratch), options.effort)
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as scratch, quiet():
+        (folder := options.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        with chdir(folder):
+            for part in options.parts:
+                sweep(part, options.only)
+    print(f"\nThe sweep took {sum(os.times()[:4]):.0f} CPU s.")
