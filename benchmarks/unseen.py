@@ -1,4 +1,4 @@
-"""Simulators that played no part in choosing the defaults."""
+"""Simulators from outside the paper's benchmarks."""
 
 import numpy as np
 

@@ -119,6 +119,8 @@ def test_targets_on_another_grid_are_interpolated_and_bands_spread(capsys):
     np.testing.assert_equal(band.high.astype(float), [[0.1, *[np.nan] * 5]])
     with pytest.raises(InputError, match="same unit"):
         read_targets(pd.DataFrame([[1.0, 2.0]], columns=[0.4, 0.45]), space, [])
+    with pytest.raises(InputError, match="between the outputs 420 and 430"):
+        read_targets({"425": 1.0}, space, [])
 
 
 @pytest.mark.parametrize("digits", [0, 1, 2, 12])

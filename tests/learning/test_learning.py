@@ -21,6 +21,20 @@ def test_slopes_match_automatic_differentiation(detail):
     torch.testing.assert_close(slopes, expected.permute(1, 2, 0))
 
 
+def test_shortcuts_give_what_the_full_computation_gives():
+    with seeded(0):
+        model, x, mix = ForwardModel(3, 21, 1, Size(16, 2), Size(12, 3)), torch.randn(5, 3), torch.randn(21, 4)
+    model.varies[7] = 0
+    patches = torch.cat([model.detail.patch(x, torch.full((5,), index)) for index in range(3)], 1)
+    for mode in torch.enable_grad, torch.no_grad:
+        with mode():
+            torch.testing.assert_close(model(x), patches[:, :21] * model.varies)
+            torch.testing.assert_close(model.outline(x, mix), model(x, rough=True) @ mix)
+            each, overall = model.uncertainty(x), model.uncertainty.overall(x)
+            torch.testing.assert_close(overall.variance, each.variance.log().mean(1, keepdim=True).exp())
+            torch.testing.assert_close(overall.stray, each.stray)
+
+
 def test_the_optimiser_solves_a_badly_conditioned_regression():
     with seeded(0):
         rotation = torch.linalg.qr(torch.randn(6, 6)).Q

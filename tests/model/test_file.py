@@ -1,5 +1,6 @@
 import errno
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,16 @@ from safetensors.numpy import load_file, save_file
 
 import backfold as bf
 
-STORED = Path(__file__).parent / "format-1"
-MODEL = STORED / "mmn.safetensors"
+STORED = Path(__file__).parent
+MODEL = STORED / "format-1" / "mmn.safetensors"
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.safetensors")))
-def test_a_file_of_the_first_format_gives_its_recorded_outputs(name):
-    recorded, model = json.loads((STORED / "outputs.json").read_text())[name], bf.load(STORED / f"{name}.safetensors")
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("format-*/*.safetensors")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_a_file_of_any_format_gives_its_recorded_outputs_also_when_saved_again(path, tmp_path):
+    bf.load(path).save(tmp_path / "again")
+    recorded, model = json.loads(path.with_name("outputs.json").read_text())[path.stem], bf.load(tmp_path / "again")
     np.testing.assert_allclose(model.predict(recorded["x"]), recorded["y"], atol=1e-4)
     designs = model.solve(recorded["y"], refine=0)
     np.testing.assert_allclose(designs.x[:, 0], recorded["designs"], atol=5e-3)
@@ -34,7 +38,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(format=2), "newer format 2; upgrade"),
+        (lambda d: d.update(format=3), "newer format 3; upgrade"),
         (lambda d: d.update(kind="recipe"), "holds a recipe"),
         (lambda d: d.update(method="os.system"), "damaged"),
         (lambda d: d.pop("x"), "damaged"),
@@ -76,3 +80,11 @@ def test_a_full_disk_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     with pytest.raises(bf.InputError, match="No space left"):
         model.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_method_that_could_not_be_opened_again_is_not_saved(tmp_path):
+    class Mine(bf.MMN):
+        name = "mine"
+
+    with pytest.raises(bf.InputError, match="add the method mine"):
+        replace(bf.load(MODEL), method=Mine()).save(tmp_path / "m")

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from backfold.cli.options import (
-    Reading,
-)
-from backfold.cli.values import require_apart
+from backfold.cli.options import Reading
+from backfold.cli.values import as_effort, require_apart
 from backfold.data.tables.layout import AUTOMATIC, Layout
 from backfold.errors import InputError, listing
 from backfold.notes import note
@@ -39,7 +37,7 @@ def continue_(
     default_model: Annotated[Path | None, _SOLVERS] = None,
     network: Annotated[Path | None, _SOLVERS] = None,
     save_network: Annotated[Path | None, _SOLVERS] = None,
-    effort: Annotated[Literal["quick", "normal", "thorough"], _SOLVERS] = "normal",
+    effort: Annotated[str, _SOLVERS] = "normal",
     seed: Annotated[int, _SOLVERS] = 0,
     layout: Reading = AUTOMATIC,
 ) -> None:
@@ -80,7 +78,7 @@ def continue_(
     save_network
         Where to keep the network that inn trains.
     effort
-        How long inn trains.
+        How long inn trains: quick, normal, thorough, or a multiple of the normal time.
     seed
         The seed for som and inn.
     """
@@ -144,7 +142,7 @@ def _methods(
     from backfold.continuation import INN, METHODS, MaxEnt, TrainedINN
 
     name = name or ("inn" if network or save else "maxent")
-    every = {**METHODS, "inn": INN(effort=effort)}
+    every = {**METHODS, "inn": INN(effort=as_effort(effort))}
     methods = every if name == "all" else {name: every[name]}
     if (network or save) and "inn" not in methods:
         raise InputError(f"--network and --save-network belong to --method inn, not {name}.")

@@ -46,7 +46,7 @@ def solve(
     proposals
         Designs per target.
     refine
-        The most refinement steps; 0 is the method as published.
+        The most refinement steps, 10 if left out; 0 gives the method's one-pass answer.
     tolerance
         NAME=SD of a parameter in fabrication. Errors and ranks are then those expected under it.
     simulator

@@ -108,6 +108,9 @@ def _on_grid(table: Table, names: Sequence[str]) -> Table:
     points = points[given[points].argsort()]
     first, last = given[points[[0, -1]]]
     inside = np.flatnonzero((own >= first) & (own <= last))
+    if not len(inside) and np.nanmin(own) < first and last < np.nanmax(own):
+        below, above = own[own < first].max(), own[own > last].min()
+        raise InputError(f"The targets lie between the outputs {below:g} and {above:g}; name those, or a wider band.")
     if not len(inside):
         raise InputError(
             f"The targets span {first:g} to {last:g}, which holds none of the model's points from "

@@ -24,9 +24,9 @@ class Digest(Network):
         projections = torch.empty(copies, inputs, 2 * energies).uniform_(-reach, reach)
         self.projections = nn.Parameter(projections) if energies else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mix: Tensor | None = None) -> Tensor:
         if self.projections is not None:
             x = x.expand(len(self.projections), -1, -1)
             a, b = x.bmm(self.projections).square().chunk(2, -1)
             x = torch.cat([x, (a + b + FLOOR).log() / 2], -1)
-        return super().forward(x)
+        return super().forward(x, mix)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -24,26 +26,35 @@ class PatchNetwork(nn.Module):
     def __init__(self, x_width: int, y_width: int, size: Size) -> None:
         super().__init__()
         self.y_width, self.patches = y_width, math.ceil(y_width / PATCH)
-        self.network = Network(x_width + 1, PATCH, size)
+        self.network = Network(x_width + 1, PATCH, replace(size, periodic=True), first_gain=1.5)
 
     def patch(self, x: Tensor, index: Tensor) -> Tensor:
         """The outputs (rows, PATCH) of one patch for each row of x."""
-        return self.network(self._inputs(x, index))[0]
+        return self.network(torch.cat([x, self._position(index)], 1))[0]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.network(self._every_patch(x)).view(1, x.shape[0], -1)[..., : self.y_width]
+        # The first layer is sin(a + b), with a from x and b from the position: far fewer sines than one a patch.
+        by_x, by_position, bias = self.network.weights[0][0].split([x.shape[1], 1, 1])
+        a, b = (x @ by_x)[:, None], self._position(torch.arange(self.patches, device=x.device)) * by_position + bias
+        first = (a.sin() * b.cos()).addcmul_(a.cos(), b.sin())
+        return self.network.finish(first.flatten(0, 1)[None]).view(1, x.shape[0], -1)[..., : self.y_width]
 
     def linearise(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        y, slopes = self.network.linearise(self._every_patch(x), count)
+        positions = self._position(torch.arange(self.patches, device=x.device)).repeat(len(x), 1)
+        y, slopes = self.network.linearise(torch.cat([x.repeat_interleave(self.patches, 0), positions], 1), count)
         slopes = slopes.unflatten(0, (len(x), -1)).transpose(1, 2).flatten(2)
         return y.view(len(x), -1)[:, : self.y_width], slopes[..., : self.y_width]
 
-    def _every_patch(self, x: Tensor) -> Tensor:
-        index = torch.arange(self.patches, device=x.device)
-        return self._inputs(x[:, None].expand(-1, self.patches, -1), index.expand(x.shape[0], -1)).flatten(0, 1)
+    def _position(self, index: Tensor) -> Tensor:
+        return POSITION_RANGE * ((2 * index[:, None] + 1) / self.patches - 1)
 
-    def _inputs(self, x: Tensor, index: Tensor) -> Tensor:
-        return torch.cat([x, POSITION_RANGE * ((2 * index[..., None] + 1) / self.patches - 1)], -1)
+
+class Prediction(NamedTuple):
+    """y (..., y width), with the variance and the stray of its `Doubt`."""
+
+    y: Tensor
+    variance: Tensor
+    stray: Tensor
 
 
 class ForwardModel(nn.Module):
@@ -67,7 +78,16 @@ class ForwardModel(nn.Module):
     def forward(self, x: Tensor, rough: bool = False) -> Tensor:
         network, rows = self._pick(rough)
         (y,) = _in_blocks(lambda block: (network(block)[0],), x, rows)
-        return y * self.varies
+        return y * self.varies if y.requires_grad else y.mul_(self.varies)
+
+    def predict(self, x: Tensor) -> Prediction:
+        """y and how far to trust it."""
+        return Prediction(self(x), *self.uncertainty(x))
+
+    def outline(self, x: Tensor, mix: Tensor) -> Tensor:
+        """The rough y times `mix` (y width, fewer), without the cost of y itself."""
+        mix = self.varies[:, None] * mix
+        return _in_blocks(lambda block: (self.whole(block, mix)[0],), x, self._pick(rough=True)[1])[0]
 
     def linearise(self, x: Tensor, rough: bool = False) -> tuple[Tensor, Tensor]:
         """y (..., y width) and its slopes (..., x width, y width)."""

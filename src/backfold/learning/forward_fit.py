@@ -19,6 +19,8 @@ from backfold.learning.training import Schedule, train
 RATE = 1e-2
 FEWEST_STEPS = 60
 EASY = 0.012  # a trial's typical error, as a share of y's spread, below which a small network will do
+TINY = 32  # the width for runs that are thrice as easy; it makes one-pass solving a third faster
+LONG = 10_000  # steps that are worth a trial first
 SPECTRUM_WIDTH = 4 * PATCH
 MOST_RESIDUALS = 16_000
 Net = TypeVar("Net", Network, PatchNetwork)
@@ -35,13 +37,13 @@ class _Fitted(Generic[Net]):
 
 def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float) -> ForwardModel:
     """The best forward model that the held-out rows support within the effort."""
-    (count, x_width), y_width = training.x.shape, training.y.shape[1]
+    x_width, y_width = training.x.shape[1], training.y.shape[1]
     is_spectrum = y_width >= SPECTRUM_WIDTH
     length = effort * training.plenty
     brief = min(length, 1)
 
     def fit(size: Size, steps: float, batch: int = 256) -> _Fitted[Network]:
-        return _fit_whole(Network(x_width, y_width, size), training, held_out, steps, batch)
+        return _fit_whole(size, training, held_out, steps, batch)
 
     few = max(400 * brief, FEWEST_STEPS)
     smooth, periodic = (fit(Size(128 if is_spectrum else 64, 3, periodic), few) for periodic in (False, True))
@@ -51,20 +53,19 @@ def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float)
     whole = trial = min(glance, fit(size, 3 * few))
     # Thrice the training gained nothing, and neighbouring runs differ by about as much: what is left is noise.
     is_noise = trial.error > 0.97 * glance.error and 0.3 < trial.error / _scatter(training[:4000]) < 1.1
-    if not is_noise and not hurried():
+    if trial.error < EASY / 3 and not (is_spectrum or is_noise or hurried()):
+        whole = min(trial, fit(replace(size, width=TINY), 11_000 * length))
+    if whole.error > trial.error / 2 and not is_noise and not hurried():
         if trial.error < EASY / brief or _error(trial.network, training[:1000]) < 0.7 * trial.error:
-            whole = min(trial, fit(size, 6000 * length))
+            whole = min(whole, fit(size, 6000 * length))
         elif is_spectrum:
-            whole = min(trial, fit(replace(size, depth=4), 5000 * length))
+            whole = min(whole, fit(replace(size, depth=4), 5000 * length))
         else:
-            whole = min(trial, fit(replace(size, width=96, depth=4), 12_000 * length, batch=512))
+            whole = min(whole, fit(replace(size, width=96, depth=4), 12_000 * length, batch=512))
 
     detail = None
     if is_spectrum and whole.error > EASY / 4 and not is_noise and not hurried():
-        patches = count * y_width / PATCH
-        steps = 30_000 * effort * min(1, math.sqrt(patches / 1e6))
-        fitted = _fit_detail(Size(128 if effort > 2 else 96, 5, periodic=True), training, held_out, steps)
-        detail = fitted.network if fitted.error < 0.9 * whole.error else None
+        detail = _better_detail(whole.error, training, held_out, effort)
 
     anchors = sampler.draw(round(4096 * min(max(effort, 0.1), 1)))
     model = ForwardModel(x_width, y_width, len(anchors), whole.network.size, None)
@@ -76,12 +77,27 @@ def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float)
     return model
 
 
-def _fit_whole(network: Network, training: Rows, held_out: Rows, steps: float, batch: int) -> _Fitted[Network]:
+def _fit_whole(size: Size, training: Rows, held_out: Rows, steps: float, batch: int) -> _Fitted[Network]:
+    # A few sines must start far apart and move fast, or none finds the right frequency.
+    boost = 4 if size.periodic and size.width == TINY else 1
+    network = Network(training.x.shape[1], training.y.shape[1], size, first_gain=boost)
+
     def loss(_: float) -> Tensor:
         rows = training.batch(batch)
-        return _smooth_l1(network(rows.x)[0], rows.y)
+        return _smooth_l1(network(rows.x)[0], rows.y, 0.02)
 
-    return _trained(network, loss, held_out, steps)
+    return _trained(network, loss, held_out, steps, boost * RATE)
+
+
+def _better_detail(to_beat: float, training: Rows, held_out: Rows, effort: float) -> PatchNetwork | None:
+    """A network of x and the position, if it predicts the spectrum clearly better."""
+    size, steps = (Size(128, 7), 20_000.0) if effort > 2 else (Size(80, 6), 36_000.0)
+    steps *= effort * min(1, math.sqrt(training.y.numel() / PATCH / 1e6))
+    # Full training about halves the error of a trial.
+    if steps > LONG and _fit_detail(size, training, held_out, steps / 15).error > 2 * to_beat:
+        return None
+    fitted = _fit_detail(size, training, held_out, steps)
+    return fitted.network if fitted.error < 0.9 * to_beat else None
 
 
 def _fit_detail(size: Size, training: Rows, held_out: Rows, steps: float) -> _Fitted[PatchNetwork]:
@@ -91,13 +107,15 @@ def _fit_detail(size: Size, training: Rows, held_out: Rows, steps: float) -> _Fi
     def loss(_: float) -> Tensor:
         rows, patches = torch.randint(len(training), (1024,)), torch.randint(network.patches, (1024,))
         columns = (patches[:, None] * PATCH + torch.arange(PATCH)).clamp(max=y_width - 1)
-        return _smooth_l1(network.patch(training.x[rows], patches), training.y[rows[:, None], columns])
+        return _smooth_l1(network.patch(training.x[rows], patches), training.y[rows[:, None], columns], 0.04)
 
-    return _trained(network, loss, held_out, steps)
+    return _trained(network, loss, held_out, steps, 1.5 * RATE, decay=1.5 / math.sqrt(steps + FEWEST_STEPS))
 
 
-def _trained(network: Net, loss: Callable[[float], Tensor], held_out: Rows, steps: float) -> _Fitted[Net]:
-    schedule = Schedule(max(round(steps), FEWEST_STEPS), RATE, patience=8)
+def _trained(
+    network: Net, loss: Callable[[float], Tensor], held_out: Rows, steps: float, rate: float, decay: float = 0.0
+) -> _Fitted[Net]:
+    schedule = Schedule(max(round(steps), FEWEST_STEPS), rate, decay, patience=8)
     label = "Learning the forward model"
     return _Fitted(network, train(network, loss, schedule, label, lambda: _error(network, held_out[:1000])))
 
@@ -113,6 +131,6 @@ def _scatter(rows: Rows) -> Tensor:
     return (rows.y[:500] - rows.y[neighbours]).abs().nanmean() / math.sqrt(2)
 
 
-def _smooth_l1(predicted: Tensor, y: Tensor) -> Tensor:
-    """Squared error up to 2% of y's spread and linear beyond, so that what cannot be learned does not blur the rest."""
-    return smooth_l1_loss(predicted, torch.where(y.isnan(), predicted.detach(), y), beta=0.02)
+def _smooth_l1(predicted: Tensor, y: Tensor, knee: float) -> Tensor:
+    """Squared error up to the knee and linear beyond, so that what cannot be learned does not blur the rest."""
+    return smooth_l1_loss(predicted, torch.where(y.isnan(), predicted.detach(), y), beta=knee)

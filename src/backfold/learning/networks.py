@@ -15,6 +15,8 @@ from backfold.errors import InputError, require_count
 
 Module = TypeVar("Module", bound=nn.Module)
 MOST_LAYERS = 64
+FEW_COLUMNS = 16
+FARTHEST_INPUT = 30.0  # in coordinates; a y beyond this is clamped, so that a network's answer stays finite
 
 
 @dataclass(frozen=True)
@@ -39,28 +41,38 @@ class Network(nn.Module):
     the bias, so that the optimiser preconditions the two together.
     """
 
-    def __init__(self, inputs: int, outputs: int, size: Size, copies: int = 1, last_gain: float = 0.3) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, size: Size, copies: int = 1, first_gain: float = 1.0, last_gain: float = 0.3
+    ) -> None:
         super().__init__()
         self.size = size
         widths = [inputs, *[size.width] * size.depth, outputs]
-        gains = [*[1.0] * size.depth, last_gain]
+        gains = [first_gain, *[1.0] * (size.depth - 1), last_gain]
         self.weights = nn.ParameterList(
             torch.empty(copies, fan_in + 1, fan_out).uniform_(-1, 1).mul_(gain * math.sqrt(3 / (fan_in + 1)))
             for (fan_in, fan_out), gain in zip(pairwise(widths), gains, strict=True)
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        *hidden, last = self.weights
+    def forward(self, x: Tensor, mix: Tensor | None = None) -> Tensor:
+        """`mix` (outputs, fewer) asks for those combinations of the outputs only, which saves computing them all."""
+        first = self.weights[0]
+        x = _affine(x.expand(first.shape[0], -1, -1), first)
+        if self.size.periodic:
+            return self.finish(x.sin() if x.requires_grad else x.sin_(), mix)
+        return self.finish(silu(x, inplace=not x.requires_grad), mix)
+
+    def finish(self, x: Tensor, mix: Tensor | None = None) -> Tensor:
+        """The outputs, from the first layer's values (copies, rows, width)."""
+        _, *hidden, last = self.weights.parameters()
         # Without gradients, layers take turns in two buffers: fresh memory costs as much as the arithmetic.
         reuse = not (torch.is_grad_enabled() or torch.compiler.is_exporting())
-        buffers = x.new_empty(2, last.shape[0], x.shape[-2], self.size.width).unbind() if reuse else (None, None)
+        buffers = x.new_empty(2, *x.shape).unbind() if reuse else (None, None)
         for layer, weight in enumerate(hidden):
             x = _affine(x, weight, buffers[layer % 2])
-            if self.size.periodic and not layer:
-                x = x.sin() if x.requires_grad else x.sin_()
-            else:
-                x = silu(x, inplace=not x.requires_grad)
-        return _affine(x, last)
+            x = silu(x, inplace=not x.requires_grad)
+        output = last if mix is None else last @ mix
+        # BLAS is several times faster on a few columns when each lies together in memory.
+        return _affine(x, output.mT.contiguous().mT if output.shape[2] < FEW_COLUMNS else output)
 
     def linearise(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The first copy's outputs (rows, outputs) and their slopes (rows, count, outputs) in the first inputs."""
@@ -80,7 +92,7 @@ class Network(nn.Module):
 
 def _affine(x: Tensor, weight: Tensor, out: Tensor | None = None) -> Tensor:
     matrix, bias = weight.split_with_sizes([weight.shape[1] - 1, 1], dim=1)
-    return torch.baddbmm(bias, x.expand(weight.shape[0], -1, -1), matrix, out=out)
+    return torch.baddbmm(bias, x, matrix, out=out)
 
 
 def to_arrays(module: nn.Module) -> dict[str, Array]:

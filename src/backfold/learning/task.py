@@ -23,6 +23,10 @@ class Noise:
     def __bool__(self) -> bool:
         return bool(self.absolute.any() or self.relative.any())
 
+    def spread(self, values: Array) -> Array:
+        """The standard deviation of a measurement of these values."""
+        return np.hypot(self.absolute, self.relative * values)
+
 
 @dataclass(frozen=True)
 class Task:
@@ -42,8 +46,7 @@ class Task:
         if not self.noise:
             return y
         values = self.y_space.unscaled(y.cpu().numpy())
-        spread = np.hypot(self.noise.absolute, self.noise.relative * values)
-        values += spread * torch.randn(y.shape, device="cpu").numpy()
+        values += self.noise.spread(values) * torch.randn(y.shape, device="cpu").numpy()
         return torch.as_tensor(self.y_space.scaled(values), dtype=y.dtype, device=y.device)
 
     def completed(self, rows: Rows) -> Rows:

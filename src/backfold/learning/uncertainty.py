@@ -35,17 +35,17 @@ class Uncertainty(nn.Module):
         self.register_buffer("typical", torch.ones(y_width))
 
     def forward(self, x: Tensor) -> Doubt:
-        log_variance, stray = self._outputs(x)
-        return Doubt(log_variance.clamp(*LOG_RANGE).exp() * self.typical, stray)
+        return self._doubt(x, None, self.typical)
 
     def overall(self, x: Tensor) -> Doubt:
-        """The same with one variance (...) for all outputs, which is far cheaper for a spectrum."""
-        log_variance, stray = self._outputs(x)
-        return Doubt(log_variance.mean(-1).clamp(*LOG_RANGE).exp() * self.typical.mean(), stray)
+        """The same with one variance (..., 1) for all outputs, which is far cheaper for a spectrum."""
+        width = len(self.typical)
+        return self._doubt(x, torch.block_diag(x.new_ones(1), x.new_full((width, 1), 1 / width)), self.typical.mean())
 
-    def _outputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.network(x.reshape(-1, x.shape[-1])).view(*x.shape[:-1], -1)
-        return outputs[..., 1:], 0.3 * (outputs[..., 0] + INSIDE - LEEWAY).relu().square()
+    def _doubt(self, x: Tensor, mix: Tensor | None, typical: Tensor) -> Doubt:
+        outputs = self.network(x.reshape(-1, x.shape[-1]), mix).view(*x.shape[:-1], -1)
+        beyond = (outputs[..., 0] + (INSIDE - LEEWAY)).relu()
+        return Doubt(outputs[..., 1:].clamp(*LOG_RANGE).exp() * typical, 0.3 * beyond * beyond)
 
     def fit(
         self, training: Rows, held_out: Rows, disagreement: Callable[[Tensor], Tensor], sampler: Sampler, effort: float

@@ -55,5 +55,5 @@ def best(x: Tensor, query: Query, count: int) -> Tensor:
     """The `count` best distinct candidates, as allowed designs."""
     x, categorical = query.setting.region.settle(x), query.setting.region.space.categorical
     if len(x) > count + SHORTLIST:
-        x = take(x, best_distinct(x, query.screen(x), count + SHORTLIST, categorical)[0])
+        x = take(x, best_distinct(x, query.screen(x)[1], count + SHORTLIST, categorical)[0])
     return take(x, best_distinct(x, query.assess(x)[1].score, count, categorical)[0])

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
+from backfold.learning.networks import FARTHEST_INPUT
 from backfold.learning.training import Schedule, train
 from backfold.methods.cube import log_stretch, opened
 from backfold.methods.examples import Examples
-from backfold.methods.posterior import DRAWS_AT_ONCE, FARTHEST_INPUT, Posterior
+from backfold.methods.posterior import DRAWS_AT_ONCE, Posterior
 
 BATCH = 384  # shared among the members
 DECAY = 0.025

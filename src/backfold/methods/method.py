@@ -1,7 +1,7 @@
 """What a method is: settings that build and train an inverse model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import ClassVar, Self
 
 from torch import Tensor, nn
@@ -30,6 +30,10 @@ class Method(ABC):
     """A method's settings. They are plain numbers, words and flags, because the model file stores them as JSON."""
 
     name: ClassVar[str]
+
+    def __str__(self) -> str:
+        settings = ", ".join(f"{key}={value}" for key, value in asdict(self).items() if value is not None)
+        return f"{self.name} ({settings})" if settings else self.name
 
     def sized(self, task: Task) -> Self:
         """These settings, with those left at None chosen to suit the data."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.data.space import Space
 from backfold.learning.forward import ForwardModel
+from backfold.learning.networks import FARTHEST_INPUT
 from backfold.learning.task import Task
 from backfold.methods.cube import Cube, closed
 from backfold.methods.examples import Examples
@@ -18,8 +19,8 @@ from backfold.search.query import Query
 
 PRIOR_ROWS = 2000
 CHECKED_DRAWS = 16
+CHECKED_AT_ONCE = 4096
 DRAWS_AT_ONCE = 16_384
-FARTHEST_INPUT = 30.0
 
 
 class Posterior(Inverse):
@@ -85,11 +86,15 @@ class Posterior(Inverse):
 
     def unusual(self, y: Tensor, forward: ForwardModel) -> Array:
         """Which observations no draw explains nearly as well as draws explain the held-out runs."""
-        parts = [(self._misses(part, forward) / self.usual_miss).mean(-1).amin(1) for part in y.split(256)]
-        return (torch.cat(parts) > self.miss_limit).numpy()
+        unexplained = torch.ones(len(y), dtype=torch.bool)
+        for count in 1, CHECKED_DRAWS:  # the first draw clears nearly all of them
+            for rows in filter(len, unexplained.nonzero()[:, 0].split(CHECKED_AT_ONCE // count)):
+                misses = self._misses(y[rows], forward, count) / self.usual_miss
+                unexplained[rows] = misses.mean(-1).amin(1) > self.miss_limit
+        return unexplained.numpy()
 
-    def _misses(self, y: Tensor, forward: ForwardModel) -> Tensor:
-        x = torch.from_numpy(self.draw(y, CHECKED_DRAWS, seed=0)).to(y)
+    def _misses(self, y: Tensor, forward: ForwardModel, count: int = CHECKED_DRAWS) -> Tensor:
+        x = torch.from_numpy(self.draw(y, count, seed=0)).to(y)
         return (forward(x, rough=True) - y[:, None]).square()
 
 

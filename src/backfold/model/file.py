@@ -1,6 +1,6 @@
 """The model file. docs/formats.md describes it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import cast
 
 import numpy as np
@@ -10,21 +10,25 @@ from torch import nn
 from backfold.data.archive import read_archive, write_archive
 from backfold.data.files import PathLike
 from backfold.data.space import Space
+from backfold.errors import InputError
 from backfold.learning.forward import ForwardModel
 from backfold.learning.networks import Size, from_arrays, to_arrays
 from backfold.learning.rows import Rows
 from backfold.learning.task import Noise
 from backfold.methods import METHODS
 from backfold.methods.method import Inverse
+from backfold.methods.mmn import MMN
 from backfold.model.model import Model
 from backfold.model.quality import Quality
 from backfold.search.calibration import Calibration
 
-FORMAT = 1
+FORMAT = 2
 
 
 def save(model: Model, path: PathLike) -> None:
     """Write atomically."""
+    if model.method.name not in METHODS:
+        raise InputError(f"The file could not be opened again: add the method {model.method.name} to METHODS first.")
     forward, held_out = model.forward, model.held_out
     description = {
         "method": model.method.name,
@@ -52,6 +56,8 @@ def load(path: PathLike) -> Model:
     with read_archive(path, "model", FORMAT) as (description, arrays):
         x_space, y_space = Space.restore(description["x"]), Space.restore(description["y"])
         method = METHODS[description["method"]](**description["settings"])
+        if description["format"] == 1 and isinstance(method, MMN):
+            method = replace(method, shared=False)
         noise = Noise(*arrays.pop("noise").reshape(2, y_space.width))
         held_y = np.where(arrays.pop("held_out.blank"), np.nan, arrays.pop("held_out.y"))
         held_out = Rows(torch.tensor(arrays.pop("held_out.x")), torch.tensor(held_y))

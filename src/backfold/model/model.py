@@ -1,7 +1,7 @@
 """The fitted model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -188,10 +188,6 @@ class Model:
         save(self, path)
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{key}={value}" for key, value in asdict(self.method).items() if value is not None)
-        lines = [
-            f"Method: {self.method.name} ({settings}), effort {self.effort:g}, seed {self.seed}",
-            "Parameters:",
-        ]
+        lines = [f"Method: {self.method}, effort {self.effort:g}, seed {self.seed}", "Parameters:"]
         lines += [f"  {column}" for column in self.x_space.columns]
         return "\n".join([*lines, f"Outputs: {listing(self.y_names)}", str(self.quality)])

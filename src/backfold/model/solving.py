@@ -36,10 +36,10 @@ class Request:
     def answer(self, targets: Targets, workers: Workers) -> Designs:
         """Solve block by block."""
         cells = (self.solver.proposals + 7) * (self.y_space.width + self.setting.region.space.width)
-        size = int(np.clip(CELLS_PER_BLOCK // cells, 1, MOST_PER_BLOCK))
-        blocks = [targets[start : start + size] for start in range(0, len(targets), size)]
-        if len(blocks) == 1:
+        size = min(max(CELLS_PER_BLOCK // cells, 1), MOST_PER_BLOCK)
+        if len(targets) <= size:
             return self._block(targets)
+        blocks = [targets[start : start + size] for start in range(0, len(targets), size)]
         parts = {}
         with progress("Solving", len(blocks)) as advance:
             for index, part in map_items(self._block, blocks, workers):
@@ -49,7 +49,7 @@ class Request:
         x, y, error, reachable = map(np.concatenate, zip(*pieces, strict=True))
         return Designs(x, y, error, reachable, targets, self.setting.region.space)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _block(self, targets: Targets) -> Designs:
         region = self.setting.region
         x, y, assessment = self.solver.solve(Query(Goal.of(targets, self.weights, self.y_space), self.setting))
@@ -78,8 +78,7 @@ class Request:
             raise InputError("The simulator failed on every design; mend it, or solve without it.")
         goal = Goal.of(designs.targets, self.weights, self.y_space, torch.float64)
         coordinates = torch.from_numpy(self.y_space.encode(y)).transpose(0, 1)
-        miss = (coordinates - goal.nearest(coordinates)).square()
-        truth = Assessment(goal, miss, torch.zeros_like(miss), torch.zeros(miss.shape[:2]))
+        truth = Assessment.certain(goal, (coordinates - goal.nearest(coordinates)).square())
         error = np.nan_to_num(self._in_users_units(truth, coordinates).T, nan=np.inf, posinf=np.inf)
         order = np.arange(len(designs))[:, None], error.argsort(axis=1, kind="stable")
         reachable = self.calibration.reachable(truth, refined=self.solver.steps > 0).numpy()

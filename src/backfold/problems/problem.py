@@ -50,7 +50,7 @@ class Problem(ABC):
         if hasattr(x, "columns") and set(self.x_names) <= set(x.columns):
             x = x[list(self.x_names)]  # type: ignore[index]
         try:
-            values = np.asarray(x, dtype=self.x_dtype)
+            values: Array = np.asarray(x, dtype=self.x_dtype)
         except (TypeError, ValueError) as error:
             raise InputError(f"{self.name} takes rows of {count} numbers, but x is not that: {error}") from error
         if values.shape[-1:] != (count,):

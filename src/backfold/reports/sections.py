@@ -1,7 +1,7 @@
 """What a report says about a model, its designs and its draws."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -47,12 +47,11 @@ def sections_about(model: Model, designs: Designs | None, draws: Draws | None) -
 
 
 def _overview(model: Model) -> Section:
-    settings = ", ".join(f"{key}={value}" for key, value in asdict(model.method).items() if value is not None)
     allowed = [str(column).removeprefix(f"{column.name}: ") for column in model.x_space.columns]
     return Section(
         "Model",
         f"{model.quality} Outputs: {listing(model.y_names)}. "
-        f"Method: {model.method.name} ({settings}), effort {model.effort:g}, seed {model.seed}.",
+        f"Method: {model.method}, effort {model.effort:g}, seed {model.seed}.",
         table=pd.DataFrame({"parameter": model.x_names, "allowed values": allowed}),
     )
 

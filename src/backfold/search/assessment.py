@@ -6,11 +6,12 @@ design. So a resonance that the model cannot draw does not count against a desig
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from backfold.learning.uncertainty import Doubt
+from backfold.learning.forward import Prediction
 from backfold.search.goal import Goal
 
 # m is measured on the outputs that are easy to predict. The hard ones react more strongly to a wrong x.
@@ -30,6 +31,11 @@ class Assessment:
     blur: Tensor
     stray: Tensor
 
+    @classmethod
+    def certain(cls, goal: Goal, miss: Tensor) -> Self:
+        """Of designs that the true simulator has run."""
+        return cls(goal, miss, torch.zeros_like(miss), torch.zeros(miss.shape[:-1]))
+
     @property
     def shortfall(self) -> Tensor:
         """What speaks against the target being met."""
@@ -41,14 +47,15 @@ class Assessment:
         return self.goal.mean(self.miss + self.blur) + self.stray
 
 
-def assess(y: Tensor, doubt: Doubt, goal: Goal, carry_over: float) -> Assessment:
-    """Judge predictions y (..., targets, y width). `carry_over` is measured in `calibration`."""
+def assess(prediction: Prediction, goal: Goal, carry_over: float) -> Assessment:
+    """Judge predictions (..., targets, y width). `carry_over` is measured in `calibration`."""
+    y, variance, stray = prediction
     squares = (y - goal.nearest(y)).square()
     # Model errors average out over outputs, so fewer outputs let more through.
-    given = 1 if goal.is_exact else (goal.weights > 0).float().mean(-1, keepdim=True)
-    blur = doubt.variance * torch.as_tensor(carry_over / given).clamp(max=1)
-    miss = (SENSITIVITY * miss_variance(squares, doubt.variance, goal)).maximum(goal.mean(blur)[..., None])
-    return Assessment(goal, squares * (miss / (miss + doubt.variance)).square(), blur, doubt.stray)
+    through = carry_over if goal.is_exact else (carry_over / (goal.weights > 0).float().mean(-1, True)).clamp(max=1)
+    blur = variance * through
+    miss = (SENSITIVITY * miss_variance(squares, variance, goal)).maximum(goal.mean(blur)[..., None])
+    return Assessment(goal, squares * (miss / (miss + variance)).square(), blur, stray)
 
 
 def miss_variance(squares: Tensor, variance: Tensor, goal: Goal) -> Tensor:

@@ -1,17 +1,20 @@
 """One question to a model: the goal, the allowed designs and the forward model that judges them."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from backfold.learning.forward import ForwardModel
+from backfold.learning.forward import ForwardModel, Prediction
 from backfold.search.assessment import Assessment, assess
 from backfold.search.goal import Goal
 from backfold.search.region import Region
 
 CELLS_AT_ONCE = 1 << 21
+BIN, MOST_BINS = 4, 128
 
 
 @dataclass(frozen=True)
@@ -55,17 +58,28 @@ class Query:
         """The allowed anchors whose predictions are closest to each target."""
         return self.setting.region.anchors[self._nearest_anchors(count)]
 
-    def screen(self, x: Tensor, y: Tensor | None = None) -> Tensor:
-        """A quick expected error (candidates, targets), good for sorting. `y` is the rough prediction, if known."""
-        forward = self.setting.forward
+    def screen(self, x: Tensor) -> tuple[Prediction | None, Tensor]:
+        """A quick expected error (candidates, targets), good for sorting, with the prediction where it is final."""
+        forward, goal, carry_over = self.setting.forward, self.goal, self.setting.carry_over
+        if forward.detail is None:
+            y, variance, stray = prediction = forward.predict(x)
+            return prediction, goal.mean((y - goal.nearest(y)).square_().add_(variance, alpha=carry_over)) + stray
+        if goal.is_exact:
+            # The rough model draws no narrow features, so the means of a few neighbouring outputs rank as well.
+            width = goal.weights.shape[1]
+            size = max(BIN, math.ceil(width / MOST_BINS))
+            bins = one_hot(torch.arange(width) // size, math.ceil(width / size))
+            mix = bins * (goal.weights[0, :, None] / bins.sum(0)).sqrt()
+            misfit = forward.outline(x, mix).sub_(goal.low @ mix).square_().sum(-1)
+        else:
+            misfit = goal.misfit(forward(x, rough=True))
         doubt = forward.uncertainty.overall(x)
-        misfit = self.goal.misfit(forward(x, rough=True) if y is None else y)
-        return misfit + self.setting.carry_over * doubt.variance + doubt.stray
+        return None, misfit + carry_over * doubt.variance[..., 0] + doubt.stray
 
-    def assess(self, x: Tensor, y: Tensor | None = None) -> tuple[Tensor, Assessment]:
-        """The prediction for x, computed unless given, and the careful verdict on it."""
-        y = self.setting.forward(x) if y is None else y
-        return y, assess(y, self.setting.forward.uncertainty(x), self.goal, self.setting.carry_over)
+    def assess(self, x: Tensor, prediction: Prediction | None = None) -> tuple[Tensor, Assessment]:
+        """The predicted y for x, and the careful verdict on it."""
+        prediction = prediction or self.setting.forward.predict(x)
+        return prediction.y, assess(prediction, self.goal, self.setting.carry_over)
 
     def _nearest_anchors(self, count: int) -> Tensor:
         outputs = self.setting.anchor_outputs

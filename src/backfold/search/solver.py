@@ -8,6 +8,7 @@ from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
+from backfold.learning.forward import Prediction
 from backfold.search.assessment import Assessment
 from backfold.search.query import Query
 from backfold.search.ranking import best_distinct, take
@@ -40,15 +41,15 @@ class Solver:
         x = query.setting.region.settle(self.propose(query, wanted))
         if not query.is_plain:
             x = torch.cat([x, query.neighbours(wanted)])
-        y = None
+        prediction = None
         if self.steps:
             x = self._improve(x, query)
         elif self.tolerance is not None:
             x = self._best(x, query)[0]
         elif len(x) != self.proposals:
-            x, y = _shortlist(x, query, self.proposals)
+            x, prediction = _shortlist(x, query, self.proposals)
 
-        y, assessment = self._assess(x, query, y)
+        y, assessment = self._assess(x, query, prediction)
         if self.proposals == 1:
             return x, y, assessment
         order = assessment.score.argsort(dim=0, stable=True)
@@ -84,19 +85,18 @@ class Solver:
         good = assessment.shortfall <= query.goal.mean(assessment.blur)
         return take(x, index), (distinct & take(good, index)).all(0)
 
-    def _assess(self, x: Tensor, query: Query, y: Tensor | None = None) -> tuple[Tensor, Assessment]:
-        y, assessment = query.assess(x, y)
+    def _assess(self, x: Tensor, query: Query, prediction: Prediction | None = None) -> tuple[Tensor, Assessment]:
+        y, assessment = query.assess(x, prediction)
         if self.tolerance is None:
             return y, assessment
         return y, replace(assessment, blur=assessment.blur + added_error(x, query, self.tolerance))
 
 
-def _shortlist(x: Tensor, query: Query, count: int) -> tuple[Tensor, Tensor | None]:
-    """The best candidates by the quick screen, with their predictions unless a precise model would differ."""
-    forward = query.setting.forward
-    y = forward(x, rough=True)
-    index = best_distinct(x, query.screen(x, y), count, query.setting.region.space.categorical)[0]
-    return take(x, index), take(y, index) if forward.detail is None else None
+def _shortlist(x: Tensor, query: Query, count: int) -> tuple[Tensor, Prediction | None]:
+    """The best candidates by the quick screen, with their predictions if it made them."""
+    prediction, score = query.screen(x)
+    index = best_distinct(x, score, count, query.setting.region.space.categorical)[0]
+    return take(x, index), prediction and Prediction(*(take(part, index) for part in prediction))
 
 
 def _other_choices(x: Tensor, query: Query) -> list[Tensor]:

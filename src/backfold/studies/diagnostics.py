@@ -122,8 +122,7 @@ def _runs(model: Model, x: Any, y: Any, rng: np.random.Generator) -> tuple[Array
     if x is None and y is None:
         rows = model.held_out[~model.held_out.y.isnan().any(1)]
         values = model.y_space.unscaled(rows.y.numpy())
-        spread = np.hypot(model.noise.absolute, model.noise.relative * values)
-        return rows.x.numpy(), model.y_space.scaled(rng.normal(values, spread))
+        return rows.x.numpy(), model.y_space.scaled(rng.normal(values, model.noise.spread(values)))
     if x is None or y is None:
         raise InputError("Give both x and y, or neither to use the held-out runs.")
     truth = complete_rows(x, model.x_space, "x", model.y_names)

@@ -70,4 +70,4 @@ def trace_manifolds(model: Model, targets: Array) -> dict[str, Any]:
     query = Query(Goal.exactly(torch.from_numpy(model.y_space.encode(y[:, None])).float()), model.setting())
     x = query.setting.region.settle(model.inverse.propose(query, 1))
     designs = model.x_space.decode(x.numpy()).round(4)
-    return {"y": y.round(4).tolist(), "x": designs.tolist(), "chosen": query.screen(x).argmin(0).tolist()}
+    return {"y": y.round(4).tolist(), "x": designs.tolist(), "chosen": query.screen(x)[1].argmin(0).tolist()}

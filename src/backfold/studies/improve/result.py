@@ -47,7 +47,7 @@ class Improvement:
         best = [search.runs[search.best] for search in searches]
         outputs = np.array([search.points[search.best].y for search in searches])
         miss = torch.from_numpy(np.array([s.aim.miss(y) for s, y in zip(searches, outputs, strict=True)]))[None] ** 2
-        truth = Assessment(goal, miss, torch.zeros_like(miss), torch.zeros(miss.shape[:2]))
+        truth = Assessment.certain(goal, miss)
         met = np.array([search.is_met for search in searches])
         designs = replace(
             proposed,
