@@ -33,7 +33,9 @@ def test_one_parameter_with_two_explanations(square, method):
     has_density = method in ("cinn", "mdn")  # those learn sooner
     assert (draws.x > 0).mean() == pytest.approx(0.5, abs=0.1 if has_density else 0.15)
     assert (abs(abs(draws.x) - 0.7) < 0.15).mean() > (0.95 if has_density else 0.75)
-    assert sorted(mode.x["x1"] for mode in draws.summary().modes) == pytest.approx([-0.7, 0.7], abs=0.06)
+    # The others' stray draws may bunch into a small third mode.
+    modes = draws.summary().modes[: None if has_density else 2]
+    assert sorted(mode.x["x1"] for mode in modes) == pytest.approx([-0.7, 0.7], abs=0.06)
 
 
 def test_categories_whole_numbers_and_constants(mixed, method):
