@@ -5,10 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import (
-    Scheduler,
-    WorkerCount,
-)
+from backfold.cli.options import Scheduler, WorkerCount
 from backfold.cli.values import as_effort, words
 
 

@@ -8,16 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import (
-    NO_COLUMNS,
-    Columns,
-    Device,
-    Effort,
-    OutputsFile,
-    Reading,
-    Repeated,
-    RunsFile,
-)
+from backfold.cli.options import NO_COLUMNS, Columns, Device, Effort, OutputsFile, Reading, Repeated, RunsFile
 from backfold.cli.values import as_effort, pairs
 from backfold.data.tables.layout import AUTOMATIC
 from backfold.errors import choose

@@ -2,12 +2,7 @@
 
 from pathlib import Path
 
-from backfold.cli.options import (
-    ModelFile,
-    Output,
-    Reading,
-    Repeated,
-)
+from backfold.cli.options import ModelFile, Output, Reading, Repeated
 from backfold.cli.values import rows_to_answer
 from backfold.data.tables.layout import AUTOMATIC
 

@@ -5,12 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import (
-    ModelFile,
-    QuerySeed,
-    Reading,
-    Repeated,
-)
+from backfold.cli.options import ModelFile, QuerySeed, Reading, Repeated
 from backfold.cli.values import pairs
 from backfold.data.tables.layout import AUTOMATIC
 from backfold.errors import InputError

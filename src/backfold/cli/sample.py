@@ -5,11 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import (
-    Output,
-    Reading,
-    Repeated,
-)
+from backfold.cli.options import Output, Reading, Repeated
 from backfold.cli.values import rows_to_answer
 from backfold.data.tables.layout import AUTOMATIC
 from backfold.notes import note

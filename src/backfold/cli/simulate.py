@@ -5,14 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import (
-    Folder,
-    ParametersFile,
-    SameSimulator,
-    Scheduler,
-    TimeLimit,
-    WorkerCount,
-)
+from backfold.cli.options import Folder, ParametersFile, SameSimulator, Scheduler, TimeLimit, WorkerCount
 
 
 def simulate(
