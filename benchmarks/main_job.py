@@ -11,7 +11,7 @@ import argparse
 import resource
 import time
 from pathlib import Path
-from timeit import repeat
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
@@ -62,22 +62,26 @@ def measure(name, problem, seed, effort):
     return model, row
 
 
-def fastest(call, times):
-    return min(repeat(call, number=1, repeat=times))
+def fastest(call, seconds=2):
+    """The best time of as many calls as fit into the seconds, and of two at least."""
+    times = []
+    while len(times) < 2 or sum(times) < seconds:
+        times.append(timeit(call, number=1))
+    return min(times)
 
 
 def speed(name, problem, model):
     _, targets = problem.sample(1000, seed=TARGET_SEED)
-    one_pass, refined = fastest(lambda: model.solve(targets, refine=0), 20), fastest(lambda: model.solve(targets), 2)
+    one_pass, refined = fastest(lambda: model.solve(targets, refine=0)), fastest(lambda: model.solve(targets))
     row = {"1,000 targets: one pass, ms": 1e3 * one_pass, "1,000 targets: refined, ms": 1e3 * refined}
     if name not in ADJOINT:
         return row
     paper = PaperManifolds(len(model.x_names), len(model.y_names), 6, None, 1).eval().requires_grad_(False)
     y = torch.tensor(targets, dtype=torch.float32)
-    theirs = fastest(lambda: paper(y), 2 if name == "shell" else 10)
+    theirs = fastest(lambda: paper(y))
     starts, steps = ADJOINT[name]
     x = torch.rand(max(starts, 2048), len(model.x_names), requires_grad=True)
-    step = fastest(lambda: paper.surrogate(x).square().sum().backward(), 2) * starts / len(x)
+    step = fastest(lambda: paper.surrogate(x).square().sum().backward(), 0) * starts / len(x)
     return row | {
         "paper's networks, ms": 1e3 * theirs,
         "one pass is faster by": theirs / one_pass,

@@ -34,7 +34,7 @@ class PatchNetwork(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # The first layer is sin(a + b), with a from x and b from the position: far fewer sines than one a patch.
-        by_x, by_position, bias = self.network.weights[0][0].split([x.shape[1], 1, 1])
+        by_x, by_position, bias = self.network.layer(0)[0].split([x.shape[1], 1, 1])
         a, b = (x @ by_x)[:, None], self._position(torch.arange(self.patches, device=x.device)) * by_position + bias
         first = (a.sin() * b.cos()).addcmul_(a.cos(), b.sin())
         return self.network.finish(first.flatten(0, 1)[None]).view(1, x.shape[0], -1)[..., : self.y_width]

@@ -55,7 +55,8 @@ def fit_forward(training: Rows, held_out: Rows, sampler: Sampler, effort: float)
     is_noise = trial.error > 0.97 * glance.error and 0.3 < trial.error / _scatter(training[:4000]) < 1.1
     if trial.error < EASY / 3 and not (is_spectrum or is_noise or hurried()):
         whole = min(trial, fit(replace(size, width=TINY), 11_000 * length))
-    if whole.error > trial.error / 2 and not is_noise and not hurried():
+    is_done = whole is not trial and whole.error < max(trial.error / 2, EASY / 20)
+    if not (is_done or is_noise or hurried()):
         if trial.error < EASY / brief or _error(trial.network, training[:1000]) < 0.7 * trial.error:
             whole = min(whole, fit(size, 6000 * length))
         elif is_spectrum:

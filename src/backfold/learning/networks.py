@@ -1,9 +1,9 @@
 """Small smooth networks, several at once."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import TypeVar
 
 import torch
@@ -53,22 +53,24 @@ class Network(nn.Module):
             for (fan_in, fan_out), gain in zip(pairwise(widths), gains, strict=True)
         )
 
+    def layer(self, index: int) -> Tensor:
+        """`weights[index]`, without the checks that make it slow."""
+        return getattr(self.weights, str(index))
+
     def forward(self, x: Tensor, mix: Tensor | None = None) -> Tensor:
         """`mix` (outputs, fewer) asks for those combinations of the outputs only, which saves computing them all."""
-        first = self.weights[0]
-        x = _affine(x.expand(first.shape[0], -1, -1), first)
+        first = self.layer(0)
+        buffers = _buffers(x, first.shape[0], x.shape[-2], self.size.width)
+        x = _affine(x.expand(first.shape[0], -1, -1), first, buffers[1])
         if self.size.periodic:
-            return self.finish(x.sin() if x.requires_grad else x.sin_(), mix)
-        return self.finish(silu(x, inplace=not x.requires_grad), mix)
+            return self.finish(x.sin() if x.requires_grad else x.sin_(), mix, buffers)
+        return self.finish(silu(x, inplace=not x.requires_grad), mix, buffers)
 
-    def finish(self, x: Tensor, mix: Tensor | None = None) -> Tensor:
+    def finish(self, x: Tensor, mix: Tensor | None = None, buffers: Sequence[Tensor | None] = ()) -> Tensor:
         """The outputs, from the first layer's values (copies, rows, width)."""
-        _, *hidden, last = self.weights.parameters()
-        # Without gradients, layers take turns in two buffers: fresh memory costs as much as the arithmetic.
-        reuse = not (torch.is_grad_enabled() or torch.compiler.is_exporting())
-        buffers = x.new_empty(2, *x.shape).unbind() if reuse else (None, None)
-        for layer, weight in enumerate(hidden):
-            x = _affine(x, weight, buffers[layer % 2])
+        *hidden, last = map(self.layer, range(1, self.size.depth + 1))
+        for weight, buffer in zip(hidden, cycle(buffers or _buffers(x, *x.shape))):
+            x = _affine(x, weight, buffer)
             x = silu(x, inplace=not x.requires_grad)
         output = last if mix is None else last @ mix
         # BLAS is several times faster on a few columns when each lies together in memory.
@@ -88,6 +90,13 @@ class Network(nn.Module):
             slopes = (slopes * derivative[:, None]) @ weight[:-1]
             x = torch.addmm(weight[-1], x, weight[:-1])
         return x, slopes
+
+
+def _buffers(like: Tensor, *shape: int) -> Sequence[Tensor | None]:
+    """Without gradients, layers take turns in two buffers: fresh memory costs as much as the arithmetic."""
+    if torch.is_grad_enabled() or torch.compiler.is_exporting():
+        return None, None
+    return like.new_empty(2, *shape).unbind()
 
 
 def _affine(x: Tensor, weight: Tensor, out: Tensor | None = None) -> Tensor:

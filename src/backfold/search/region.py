@@ -61,7 +61,8 @@ class Region:
         if self.constraints:
             return self.space.decode(self._settle(x))
         # Stepping past a bound that float32 only approximates makes the design land on it exactly.
-        return self.space.decode((x + (x >= self.upper).float() - (x <= self.lower).float()).numpy())
+        inside = x.numpy()
+        return self.space.decode(inside + (inside >= self.upper.numpy()) - (inside <= self.lower.numpy()))
 
     def grid_neighbours(self, x: Array) -> Array:
         """(moves, rows, width): each row with one stepped parameter moved one step either way."""
