@@ -7,20 +7,26 @@ once to count the operations in its matrix products, and once to be timed.
 """
 
 import argparse
+import math
 import time
 from functools import partial
 from pathlib import Path
 from timeit import repeat
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode, baddbmm_flop
+from torch.utils.flop_counter import FlopCounterMode
 
 import backfold as bf
 
 
+def in_place_product(_, left, right, **__):
+    """The optimiser's, which PyTorch's counter leaves out. It is given shapes."""
+    return 2 * math.prod(left) * right[-1]
+
+
 def rate(job, times):
     """GFLOP per CPU second."""
-    with FlopCounterMode(display=False, custom_mapping={torch.ops.aten.baddbmm_: baddbmm_flop}) as counter:
+    with FlopCounterMode(display=False, custom_mapping={torch.ops.aten.baddbmm_: in_place_product}) as counter:
         job()
     return counter.get_total_flops() / min(repeat(job, timer=time.process_time, number=1, repeat=times)) / 1e9
 
