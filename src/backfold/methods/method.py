@@ -14,6 +14,8 @@ from backfold.search.query import Query
 class Inverse(nn.Module, ABC):
     """The part of a model that goes from y to x, in coordinates."""
 
+    may_differentiate: ClassVar[bool] = True  # in `propose`; if not, solving runs in the faster inference mode
+
     def learn(self, task: Task) -> None:
         """Train the weights, if there are any. Random numbers come from torch's generator, which is seeded."""
 

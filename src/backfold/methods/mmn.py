@@ -85,6 +85,8 @@ class MMN(Method):
 class Manifolds(Inverse):
     """The backward networks: a stack of separate ones, or one network with an answer for each manifold."""
 
+    may_differentiate = False
+
     def __init__(self, settings: MMN, x_width: int, y_width: int) -> None:
         super().__init__()
         self.settings = settings

@@ -49,10 +49,7 @@ class Adjoint(Search):
         super().__init__(settings.starts)
         self.settings = settings
 
-    @torch.inference_mode(False)
-    @torch.no_grad()
     def search(self, query: Query, count: int, generator: torch.Generator) -> Tensor:
-        query = query[torch.arange(len(query.goal))]  # a copy, as tensors from inference mode cannot be differentiated
         steps, rate = self.settings.steps, self.settings.learning_rate
         x = first_guesses(query, max(self.settings.starts, count))
         free = torch.from_numpy(query.setting.region.free)

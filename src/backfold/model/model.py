@@ -118,6 +118,7 @@ class Model:
             self.calibration,
             self.y_space,
             np.ones(len(self.y_names)) if weights is None else numbers_by_column(weights, self.y_names, "weight", 1),
+            self.inverse.may_differentiate,
         )
         truth = None if simulator is None else Simulator.bind(simulator, self.x_space, self.y_space)
         designs = request.answer(read_targets(targets, self.y_space, self.x_names), crew)

@@ -32,6 +32,7 @@ class Request:
     calibration: Calibration
     y_space: Space
     weights: Array
+    may_differentiate: bool
 
     def answer(self, targets: Targets, workers: Workers) -> Designs:
         """Solve block by block."""
@@ -49,8 +50,11 @@ class Request:
         x, y, error, reachable = map(np.concatenate, zip(*pieces, strict=True))
         return Designs(x, y, error, reachable, targets, self.setting.region.space)
 
-    @torch.inference_mode()
     def _block(self, targets: Targets) -> Designs:
+        with torch.inference_mode(not self.may_differentiate), torch.no_grad():
+            return self._designs(targets)
+
+    def _designs(self, targets: Targets) -> Designs:
         region = self.setting.region
         x, y, assessment = self.solver.solve(Query(Goal.of(targets, self.weights, self.y_space), self.setting))
         # Ranks are free of units. Where columns differ in unit, a lower rank never claims a smaller error.

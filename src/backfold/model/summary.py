@@ -11,6 +11,7 @@ import pandas as pd
 
 from backfold.data.arrays import Array
 from backfold.data.parameter import Parameter
+from backfold.data.parameter_survey import row_ranks
 from backfold.data.space import Space
 from backfold.errors import InputError, listing
 from backfold.model.modes import find_modes, peak
@@ -143,7 +144,7 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
         return {name: (float(low), float(high)) for name, low, high in zip(numbers, *ends, strict=True)}
 
     # A mode's peak is sought among the draws with its most frequent choices.
-    labels = np.unique(space.encode(x)[:, space.categorical], axis=0, return_inverse=True)[1].ravel()
+    labels = row_ranks(space.encode(x)[:, space.categorical])
     smooth, modes, heights = _smooth(frame, space), [], []
     for rows in find_modes(smooth):
         alike = rows[labels[rows] == np.bincount(labels[rows]).argmax()]
