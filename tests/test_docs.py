@@ -22,10 +22,10 @@ from backfold.data.tables.runs import read_runs
 from backfold.data.tables.write import write_table
 from backfold.learning.training import EFFORTS
 from backfold.model.summary import Summary
+from backfold.optimization import Improvement
 from backfold.studies.abc import rejection_abc
 from backfold.studies.compare import Leaderboard
 from backfold.studies.diagnostics import Diagnostics, diagnose
-from backfold.studies.improve import Improvement
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

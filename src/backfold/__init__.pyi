@@ -16,7 +16,7 @@ from .model.file import load as load
 from .model.fitting import Interrupted as Interrupted
 from .model.fitting import fit as fit
 from .model.model import Model as Model
+from .optimization import improve as improve
 from .reports.page import report as report
 from .simulation import simulate as simulate
 from .studies.compare import compare as compare
-from .studies.improve import improve as improve

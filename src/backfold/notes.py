@@ -1,12 +1,17 @@
-"""Notes and progress, on standard error.
+"""Notes, warnings and progress, on standard error.
 
-`logging.getLogger("backfold").setLevel("WARNING")` silences both.
+`logging.getLogger("backfold").setLevel("WARNING")` silences notes and progress. Warnings go through `warnings`.
 """
 
 import logging
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+
+class BackfoldWarning(UserWarning):
+    """Something about the data or an answer that a user must not miss."""
 
 
 class _StandardError(logging.Handler):
@@ -25,6 +30,23 @@ if _logger.level == logging.NOTSET:
 def note(text: str) -> None:
     """Tell the user something that is not a result."""
     _logger.info(text)
+
+
+def warn(text: str) -> None:
+    """Tell the user something that bears on whether a result can be trusted."""
+    # The warning points at the user's own line, however deep in the library it arises.
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("backfold."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, BackfoldWarning, stacklevel=level)
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Inside, every warning of ours is printed as one line, without Python's file name and source line."""
+    with warnings.catch_warnings(action="always", category=BackfoldWarning):
+        warnings.showwarning = lambda message, *_, **__: print("Warning:", message, file=sys.stderr)
+        yield
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from backfold.cli.sample import sample
 from backfold.cli.simulate import simulate
 from backfold.cli.solve import solve
 from backfold.errors import InputError
+from backfold.notes import plain_warnings
 
 app = App(
     name="backfold",
@@ -51,7 +52,8 @@ for _order, _command in enumerate(_COMMANDS):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code: 2 for a user's mistake, 130 after Ctrl-C."""
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with plain_warnings():
+            app(arguments, exit_on_error=False, print_error=False)
     except BrokenPipeError:
         # The reader has left, as `| head` does; Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -8,9 +8,9 @@ import torch
 
 from backfold.data.parameter import Parameter
 from backfold.data.space import Space
+from backfold.optimization.correction import Correction
+from backfold.optimization.step import on_grid
 from backfold.search.region import Region
-from backfold.studies.improve.correction import Correction
-from backfold.studies.improve.step import on_grid
 
 
 def test_the_correction_passes_through_its_runs_with_the_slopes_that_it_reports(arm):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import backfold as bf
-from backfold.studies.improve import search
+from backfold.optimization import search
 
 ARM = bf.problems.get("arm")
 

@@ -8,13 +8,13 @@ import torch
 from scipy.spatial.distance import cdist
 
 from backfold.data.arrays import Array
+from backfold.optimization.aim import Aim
+from backfold.optimization.correction import Correction
+from backfold.optimization.ledger import Run, design_key
+from backfold.optimization.step import step
 from backfold.search.query import Query
 from backfold.search.ranking import DISTINCT
 from backfold.search.solver import Solver
-from backfold.studies.improve.aim import Aim
-from backfold.studies.improve.correction import Correction
-from backfold.studies.improve.ledger import Run, design_key
-from backfold.studies.improve.step import step
 
 FIRST_RADIUS, LARGEST_RADIUS = 0.5, 2.0  # in coordinates
 PROGRESS = 0.7  # a basin has stalled when its misfit has not fallen to this share...

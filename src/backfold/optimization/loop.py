@@ -18,16 +18,16 @@ from backfold.learning.runtime import threads
 from backfold.model.model import Model
 from backfold.model.simulator import Simulator
 from backfold.notes import note
+from backfold.optimization.aim import Aim
+from backfold.optimization.ledger import MOST_CALLS, Ledger, design_key, first_number
+from backfold.optimization.result import Improvement
+from backfold.optimization.search import Search
 from backfold.search.goal import Goal
 from backfold.search.query import Query
 from backfold.search.region import Region
 from backfold.search.solver import Solver
 from backfold.simulation import Evaluator, Journal, Workers
 from backfold.simulation.run_table import RunFiles, run_table
-from backfold.studies.improve.aim import Aim
-from backfold.studies.improve.ledger import MOST_CALLS, Ledger, design_key, first_number
-from backfold.studies.improve.result import Improvement
-from backfold.studies.improve.search import Search
 
 OTHER_PROPOSALS = 8
 HOPELESS = 20  # failed runs without a success, over at least three calls, that show a broken simulator

@@ -7,11 +7,11 @@ import torch
 from scipy.optimize import lsq_linear
 
 from backfold.data.arrays import Array
+from backfold.optimization.aim import Aim
+from backfold.optimization.correction import Correction
 from backfold.search.assessment import miss_variance
 from backfold.search.goal import Goal
 from backfold.search.region import Region
-from backfold.studies.improve.aim import Aim
-from backfold.studies.improve.correction import Correction
 
 ROUNDS = 4
 DAMPINGS = np.logspace(-8, 6, 32)  # as shares of the mean curvature

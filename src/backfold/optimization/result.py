@@ -13,10 +13,10 @@ from backfold.data.arrays import Array
 from backfold.learning.rows import Rows
 from backfold.model.designs import Designs
 from backfold.model.model import Model
+from backfold.optimization.search import Search
+from backfold.optimization.update import updated
 from backfold.search.assessment import Assessment
 from backfold.search.goal import Goal
-from backfold.studies.improve.search import Search
-from backfold.studies.improve.update import updated
 
 
 @dataclass(frozen=True, eq=False, repr=False)
