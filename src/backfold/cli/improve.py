@@ -88,11 +88,11 @@ def improve(
         check_figure_output(plot, inputs)
     require_apart(runs, *companions(runs), output, history, plot, save_model)
 
+    from backfold import optimization
     from backfold.model.file import load
-    from backfold.studies import improve as study
 
     fitted = load(model)
-    result = study.improve(
+    result = optimization.improve(
         fitted,
         rows_to_answer(targets, target, "--target", layout, ranges=True, expected=fitted.y_names),
         load_problem(simulator, parameters, folder=folder),
