@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from backfold.data.numbers import as_number, to_number
 from backfold.data.tables.layout import Layout
 from backfold.errors import InputError
 
@@ -25,10 +26,12 @@ def pairs(items: Iterable[str], option: str) -> dict[str, str]:
 
 def intervals(items: tuple[str, ...]) -> dict[str, Any]:
     """{name: [low, high]} from NAME=LOW..HIGH, or {name: choices} from NAME=A,B."""
-    return {
-        name: [part.strip() or None for part in re.split(r"\.\.|[:,]", value)]
-        for name, value in pairs(items, "--bounds").items()
-    }
+    found = {}
+    for name, value in pairs(items, "--bounds").items():
+        # Between the ends of a range, a comma belongs to its number.
+        separator = next((mark for mark in ("..", ":") if mark in value), ",")
+        found[name] = [part.strip() or None for part in value.split(separator)]
+    return found
 
 
 def words(*items: str) -> tuple[str, ...]:
@@ -38,7 +41,7 @@ def words(*items: str) -> tuple[str, ...]:
 
 def as_effort(text: str) -> str | float:
     """A name, or a number."""
-    return float(text) if re.fullmatch(r"\d*\.?\d+", text) else text
+    return text if to_number(text) is None else as_number(text, "effort")
 
 
 def rows_to_answer(

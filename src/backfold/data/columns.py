@@ -6,9 +6,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from unicodedata import normalize
 
+from backfold.data.numbers import to_number
 from backfold.errors import InputError, listing
-
-_NUMBER = r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?"
 
 
 def match_name(name: str, known: Iterable[str]) -> str | None:
@@ -59,7 +58,7 @@ def _select(known: Sequence[str], item: str) -> Sequence[str]:
     named = [match_name(end, known) for end in ends]
     placed = all(end.isdecimal() and 1 <= int(end) <= len(known) for end in ends)
     if all(named):
-        if placed and not re.fullmatch(_NUMBER, known[int(ends[0]) - 1]):
+        if placed and to_number(known[int(ends[0]) - 1]) is None:
             by_name = ":".join(dict.fromkeys(f"{end}.0" for end in ends))
             by_place = ":".join(dict.fromkeys(known[int(end) - 1] for end in ends))
             raise InputError(f"{item} could be a name or a position; write {by_name} or {by_place}.")
@@ -76,6 +75,4 @@ def _select(known: Sequence[str], item: str) -> Sequence[str]:
 @lru_cache(maxsize=2**16)
 def _without_spacing(name: str) -> str:
     text = normalize("NFKC", str(name)).strip()
-    if re.fullmatch(_NUMBER, text):
-        return repr(float(text.replace(",", ".")))
-    return re.sub(r"[\s_]+", "", text)
+    return re.sub(r"[\s_]+", "", text) if (number := to_number(text)) is None else repr(number)
