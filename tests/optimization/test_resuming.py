@@ -37,6 +37,37 @@ def test_only_new_targets_and_new_limits_cost_calls(model, targets, counted, fol
     assert len(pd.read_csv("runs.csv")) == len(simulator.designs)
 
 
+@pytest.fixture(scope="module")
+def refitted(arm):
+    return bf.fit(*ARM.sample(300, seed=1), effort=0.02, seed=1)
+
+
+@pytest.mark.parametrize("budget", [1, 3])
+def test_a_refitted_model_is_used_and_so_are_the_old_runs(arm, refitted, folder, budget):
+    wanted = ARM.sample(6, seed=2)[1]
+    limits = {"bounds": dict.fromkeys(ARM.x_names, (-0.7, 0.7)), "good_enough": 1e-30, "runs": "runs.csv"}
+    old = bf.improve(arm, wanted, "arm", 4, **limits)
+    new = bf.improve(refitted, wanted, "arm", budget, **limits)
+    proposed = refitted.solve(wanted, bounds=limits["bounds"]).x[:, 0]
+    np.testing.assert_array_equal(new.history[new.history.call == 1][list(ARM.x_names)], proposed)
+    assert len(old.runs) + 6 <= len(new.runs) <= len(old.runs) + 6 * budget
+    misses = [np.square((result.designs.y[:, 0] - wanted) / refitted.y_space.scale).sum(1) for result in (old, new)]
+    assert (misses[1] <= misses[0]).all()
+
+    refitted.save("m.safetensors")
+    again = bf.improve(bf.load("m.safetensors"), wanted, "arm", budget, **limits)
+    assert again.history.equals(new.history) and len(again.runs) == len(new.runs)
+
+
+def test_old_runs_cost_nothing_where_they_meet_a_target_and_never_break_a_limit(arm, refitted, folder):
+    old = bf.improve(arm, [1.5, 0.3], "arm", good_enough=1e-6, runs="runs.csv")
+    new = bf.improve(refitted, [1.5, 0.3], "arm", good_enough=1e-6, runs="runs.csv")
+    assert new.met.all() and len(new.runs) == len(old.runs)
+    least = old.designs.x[0, 0, 0] + 0.1
+    for limit in {"bounds": {"x1": (least, None)}}, {"constraints": f"x1 >= {least}"}:
+        assert (bf.improve(refitted, [1.5, 0.3], "arm", 3, runs="runs.csv", **limit).history.x1 >= least).all()
+
+
 def test_ctrl_c_leaves_a_table_and_the_same_call_continues(model, targets, truth, counted, folder):
     def impatient(*design):
         if len(type(simulator).designs) == 12:

@@ -1,8 +1,9 @@
 """Every run that has been paid for, so that none is paid for twice."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -30,7 +31,8 @@ def design_key(values: Iterable[object]) -> tuple[str | float, ...]:
 def first_number(question: object) -> int:
     """Where the numbers of one target's runs start.
 
-    They follow from what is asked, so a target finds its own runs again whichever other targets come with it.
+    They follow from what is asked and of which model, so a target finds its own runs again whichever other targets
+    come with it.
     """
     digest = hashlib.blake2b(repr(question).encode(), digest_size=6).digest()
     return (int.from_bytes(digest) + 1) * MOST_CALLS
@@ -62,6 +64,12 @@ class Ledger:
             )
             self.paid += len(numbers)
         return {number: self._by_number.get(number) or self._by_design[design_key(x)] for number, x in designs.items()}
+
+    def before(self, firsts: Collection[int]) -> list[Run]:
+        """The successful runs that the journal had before the searches with these first numbers began."""
+        numbers = [] if self._journal is None else self._journal.runs.numbers.tolist()
+        earlier = takewhile(lambda number: number - number % MOST_CALLS not in firsts, numbers)
+        return [run for number in earlier if (run := self._by_number.get(number)) and not run.reason]
 
     @property
     def runs(self) -> Runs:

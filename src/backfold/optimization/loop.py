@@ -1,8 +1,11 @@
 """The loop: every open target asks for one design, the simulator runs them all, and each learns from its run."""
 
+import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +15,16 @@ import pandas as pd
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike
 from backfold.data.inputs import numbers_by_column
+from backfold.data.space import Space, as_choice
 from backfold.data.targets import Targets, read_targets
 from backfold.errors import InputError, require_count, require_positive
+from backfold.learning.networks import to_arrays
 from backfold.learning.runtime import threads
 from backfold.model.model import Model
 from backfold.model.simulator import Simulator
 from backfold.notes import note
 from backfold.optimization.aim import Aim
-from backfold.optimization.ledger import MOST_CALLS, Ledger, design_key, first_number
+from backfold.optimization.ledger import MOST_CALLS, Ledger, Run, design_key, first_number
 from backfold.optimization.result import Improvement
 from backfold.optimization.search import Search
 from backfold.search.goal import Goal
@@ -90,13 +95,16 @@ def improve(
     goal = Goal.of(wanted, numbers_by_column(weights, model.y_names, "weight", 1), model.y_space)
     first = model.solve(wanted, weights=weights, fixed=fixed, bounds=bounds, constraints=constraints, seed=seed)
     solver = Solver(model.inverse.propose, OTHER_PROPOSALS)
+    identity = _identity(model)
     numbers: list[int] = []
-    searches: dict[int, Search] = {}  # equal targets share one
+    starters: dict[int, Callable[[Array], Search]] = {}  # equal targets share one search
+    searches: dict[int, Search] = {}
     for row, design in enumerate(first.x[:, 0]):
         target, shares = wanted[row : row + 1], goal.weights[row].double().numpy()
-        numbers.append(first_number(_question(target, shares, setting.region)))
+        numbers.append(first_number((identity, _question(target, shares, setting.region))))
         aim = Aim.of(target, shares, model.y_space, good_enough)
-        searches.setdefault(numbers[-1], Search(aim, Query(goal[row : row + 1], setting), solver, design))
+        starters[numbers[-1]] = partial(Search, aim, Query(goal[row : row + 1], setting), solver)
+        searches.setdefault(numbers[-1], starters[numbers[-1]](design))
 
     with ExitStack() as stack:
         journal = None
@@ -114,6 +122,8 @@ def improve(
 
         try:
             with closing(evaluator):
+                if earlier := _allowed(ledger.before(searches), setting.region):
+                    _take_up(earlier, searches, starters, ledger, model.y_space)
                 _run_rounds(searches, ledger, budget)
         except KeyboardInterrupt:
             if journal is not None and not journal.runs.failed.all():
@@ -125,23 +135,73 @@ def improve(
     return result
 
 
+def _take_up(
+    earlier: Sequence[Run],
+    searches: dict[int, Search],
+    starters: Mapping[int, Callable[[Array], Search]],
+    ledger: Ledger,
+    y_space: Space,
+) -> None:
+    """Try the model's designs, and let each search go on from its best earlier run where that is better."""
+    y = y_space.encode(np.array([run.y for run in earlier]))
+    best = {
+        first: int(np.nan_to_num(search.aim.miss(y) ** 2 @ search.aim.weights, nan=np.inf).argmin())
+        for first, search in searches.items()
+    }
+    unmet = {first: search for first, search in searches.items() if not search.aim.is_met(y[best[first]])}
+    for first, run in ledger.run({first: x for first in unmet if (x := unmet[first].ask()) is not None}).items():
+        searches[first].tell(run)
+    for first, row in best.items():
+        tried = searches[first]
+        if first not in unmet or (not tried.is_met and tried.aim.misfit(y[row]) < tried.points[0].misfit):
+            searches[first] = starters[first](earlier[row].x)
+            searches[first].ask()
+            for run in (*tried.runs, earlier[row]):
+                searches[first].tell(run)
+
+
+def _allowed(runs: Sequence[Run], region: Region) -> list[Run]:
+    """The runs that keep to the bounds, steps, choices and constraints."""
+    space = region.space
+    labelled = [(index, column.choices) for index, column in enumerate(space.columns) if column.choices]
+    if not (runs := [run for run in runs if all(as_choice(run.x[index]) in known for index, known in labelled)]):
+        return []
+    x = space.encode(np.array([run.x for run in runs]))
+    allowed: Array = (abs(x - space.encode(space.decode(x))) < 1e-12).all(axis=1)
+    allowed &= ~x[:, region.banned].any(axis=1)
+    if region.constraints:
+        excess = np.vstack([region.linearise(block)[0] for block in np.array_split(x, 1 + len(x) // 256)])
+        allowed &= ~region.broken(excess).any(axis=1)
+    return list(compress(runs, allowed))
+
+
 def _run_rounds(searches: dict[int, Search], ledger: Ledger, budget: int) -> None:
     """`searches` are keyed by the number of their first run."""
     noted, waiting = time.monotonic(), searches
     for call in range(budget):
         with threads(1):
-            designs = {first + call: x for first, search in waiting.items() if (x := search.ask()) is not None}
-        waiting = {number - call: searches[number - call] for number in designs}
+            asked = {first: search.ask() for first, search in waiting.items() if len(search.runs) < budget}
+        designs = {first + len(searches[first].runs): x for first, x in asked.items() if x is not None}
+        waiting = {first: searches[first] for first, x in asked.items() if x is not None}
         if not waiting or (call >= 3 and ledger.paid >= HOPELESS and not ledger.has_worked):
             return
         for number, run in ledger.run(designs).items():
-            waiting[number - call].tell(run)
+            waiting[number - number % MOST_CALLS].tell(run)
         if time.monotonic() > noted + SECONDS_BETWEEN_NOTES:
             noted, met = time.monotonic(), sum(search.is_met for search in searches.values())
             error = np.median([search.errors[search.best] for search in searches.values()])
             note(
                 f"Call {call + 1} of {budget}: median true error {error:.3g}; {met:,} of {len(searches):,} targets met."
             )
+
+
+def _identity(model: Model) -> str:
+    """The same for a model and for its file, and another after a new fit."""
+    digest = hashlib.blake2b(model.y_space.centre.tobytes() + model.y_space.scale.tobytes())
+    for network in (model.forward, model.inverse):
+        for weights in to_arrays(network).values():
+            digest.update(weights.tobytes())
+    return digest.hexdigest()
 
 
 def _question(target: Targets, weights: Array, region: Region) -> object:
