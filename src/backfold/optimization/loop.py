@@ -167,7 +167,7 @@ def _allowed(runs: Sequence[Run], region: Region) -> list[Run]:
     if not (runs := [run for run in runs if all(as_choice(run.x[index]) in known for index, known in labelled)]):
         return []
     x = space.encode(np.array([run.x for run in runs]))
-    allowed: Array = (abs(x - space.encode(space.decode(x))) < 1e-12).all(axis=1)
+    allowed = abs(x - space.encode(space.decode(x))).max(axis=1) < 1e-12
     allowed &= ~x[:, region.banned].any(axis=1)
     if region.constraints:
         excess = np.vstack([region.linearise(block)[0] for block in np.array_split(x, 1 + len(x) // 256)])
