@@ -3,21 +3,51 @@
 `logging.getLogger("backfold").setLevel("WARNING")` silences notes and progress. Warnings go through `warnings`.
 """
 
+import io
 import logging
+import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
 
 
 class BackfoldWarning(UserWarning):
     """Something about the data or an answer that a user must not miss."""
 
 
+class _Patient:
+    """A stream whose reader may leave, as `| head` does. What follows is dropped, and the work goes on."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream or io.StringIO()  # Python has none where the shell closed it
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._attempt(self._stream.write, text)
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self._attempt(self._stream.writelines, lines)
+
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
+
+    def _attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except BrokenPipeError:
+            with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up on each call: notebooks and progress bars swap the stream.
-        print(record.getMessage(), file=sys.stderr)
+        print(record.getMessage(), file=_Patient(sys.stderr))
 
 
 _logger = logging.getLogger("backfold")
@@ -50,6 +80,17 @@ def plain_warnings() -> Iterator[None]:
 
 
 @contextmanager
+def outliving_readers() -> Iterator[None]:
+    """Inside, printing never fails because the reader of standard output or standard error has left."""
+    output, error = _Patient(sys.stdout), _Patient(sys.stderr)
+    with redirect_stdout(cast(TextIO, output)), redirect_stderr(cast(TextIO, error)):
+        try:
+            yield
+        finally:
+            output.flush()
+
+
+@contextmanager
 def quiet() -> Iterator[None]:
     """Silence notes and progress for a while."""
     level = _logger.level
@@ -67,8 +108,10 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
     console = Console(stderr=True)
-    shown = _logger.isEnabledFor(logging.INFO) and (console.is_terminal or console.is_jupyter)
+    if not _logger.isEnabledFor(logging.INFO) or not (console.is_terminal or console.is_jupyter):
+        yield lambda _: None
+        return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, transient=True, disable=not shown, refresh_per_second=4) as bar:
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=total)
         yield lambda count: bar.advance(task, count)

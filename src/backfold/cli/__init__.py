@@ -1,6 +1,6 @@
 """The command line: parse, call the library, print. Heavy imports wait until a command runs."""
 
-import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ from backfold.cli.sample import sample
 from backfold.cli.simulate import simulate
 from backfold.cli.solve import solve
 from backfold.errors import InputError
-from backfold.notes import plain_warnings
+from backfold.notes import outliving_readers, plain_warnings
 
 app = App(
     name="backfold",
@@ -49,14 +49,27 @@ for _order, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_order)
 
 
+def _attached(words: Sequence[str]) -> list[str]:
+    """The words, with a value such as '-0.1 <= x' joined to its option: alone, it would be read as an option."""
+    if not words or words[0].startswith("-") or words[0] not in app:
+        return list(words)
+    options = app[words[0]].assemble_argument_collection()
+    is_flag = {name: option.is_flag() for option in options if not option.children for name in option.names}
+    joined = [words[0]]
+    for word in words[1:]:
+        if re.match("-[^-]", word) and word not in (*is_flag, *app.help_flags) and is_flag.get(joined[-1]) is False:
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+@outliving_readers()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code: 2 for a user's mistake, 130 after Ctrl-C."""
     try:
         with plain_warnings():
-            app(arguments, exit_on_error=False, print_error=False)
-    except BrokenPipeError:
-        # The reader has left, as `| head` does; Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            app(_attached(sys.argv[1:] if arguments is None else arguments), exit_on_error=False, print_error=False)
     except (InputError, CycloptsError, OSError) as error:
         print("backfold:", *str(error).splitlines(), file=sys.stderr)
         return 2

@@ -1,7 +1,9 @@
 """The state that training borrows and gives back: the random generator, the threads and Ctrl-C."""
 
+import re
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -9,17 +11,35 @@ from contextvars import ContextVar
 import torch
 
 from backfold.errors import InputError, require_count
+from backfold.notes import note
 
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 def pick_device(name: str | None) -> torch.device:
-    """The named device, or a CUDA GPU where there is one."""
+    """The named device, or a CUDA GPU where there is one that works."""
     gpus = torch.cuda.device_count()
     known = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
     if name not in (None, "auto", *known):
         raise InputError(f"This machine has no device {name!r}; choose from auto, {', '.join(known)}.")
-    return torch.device(name if name in known else "cuda" if gpus else "cpu")
+    device = torch.device(name if name in known else "cuda" if gpus else "cpu")
+    if device.type == "cpu" or not (fault := _fault(device)):
+        return device
+    if name in known:
+        raise InputError(f"PyTorch cannot use the device {name} ({fault}); choose cpu.")
+    note(f"Training on the CPU, because PyTorch cannot use the GPU ({fault}).")
+    return torch.device("cpu")
+
+
+def _fault(gpu: torch.device) -> str:
+    """Why a GPU that is counted cannot compute: an old driver, a chip that this build lacks, or no free memory."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            matrix = torch.ones(2, 2, device=gpu)
+            (matrix @ matrix).sum().item()
+    except Exception as error:  # torch has no common class for these
+        return re.split(r"\.\s|\n", str(error).strip())[0] or type(error).__name__
+    return ""
 
 
 @contextmanager

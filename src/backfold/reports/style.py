@@ -5,9 +5,12 @@ from io import BytesIO
 from math import ceil
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from numpy.typing import ArrayLike
 
 from backfold.data.parameter import Parameter
@@ -20,6 +23,13 @@ LONGEST_NAME = 28
 
 class Picture(Figure):
     """A figure that a notebook shows even if pyplot was never imported."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        # Names such as R_400 and signs such as % are not LaTeX, whatever the user's matplotlibrc says.
+        with rc_context({"text.usetex": False}):
+            for text in self.findobj(Text):
+                text.set_usetex(False)
+            super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         image = BytesIO()
