@@ -21,8 +21,8 @@ class Cluster:
     def __init__(self, folder):
         self.folder, self.processes = folder, []
 
-    def start(self, *arguments):
-        command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK]
+    def start(self, *arguments, prelude=""):
+        command = [sys.executable, "-c", f"{prelude}\nfrom dask.__main__ import main; main()", *arguments, *LOOPBACK]
         environment = {**os.environ, "DASK_TEMPORARY_DIRECTORY": str(self.folder)}
         self.processes.append(subprocess.Popen(command, cwd=self.folder, env=environment))
 
@@ -123,7 +123,7 @@ def test_killing_the_driver_and_resuming_gives_the_local_table(
     code, _, notes = cli(*command)
     assert code == 0
     assert f"{started - 2} of 30 runs are already" in notes
-    assert len(list((folder / "log").iterdir())) == 30 + 2
+    assert len(list((folder / "log").iterdir())) == 30 + 2 + 1
     assert (folder / "runs.csv").read_bytes() == unbroken(gated, folder)
 
 
@@ -140,6 +140,26 @@ def test_killing_a_worker_in_a_run_gives_the_local_table(cluster, gated, launch,
     assert driver.wait(timeout=120) == 0
     assert len(list((folder / "log").iterdir())) > 30
     assert (folder / "runs.csv").read_bytes() == unbroken(gated, folder)
+
+
+def test_workers_that_leave_or_come_late_without_backfold_are_named(gated, launch, waiting, folder):
+    alone = Cluster(folder)
+    try:
+        alone.start_scheduler()
+        driver = launch("simulate", gated, "-n", 30, "--scheduler", alone.address, stderr=subprocess.PIPE)
+        assert driver.stderr.readline().startswith(b"Waiting for workers")
+        alone.start("worker", alone.address, "--nthreads", "1", "--no-nanny")
+        waiting(1)
+        alone.processes[1].kill()  # as at a job's wall time
+        assert b"cluster.adapt" in driver.stderr.readline()
+        alone.start("worker", alone.address, "--no-nanny", prelude="import sys; sys.modules['backfold'] = None")
+        _, notes = driver.communicate(timeout=120)
+    finally:
+        for process in alone.processes:
+            process.kill()
+            process.wait()
+    assert driver.returncode == 2
+    assert b"cannot import backfold" in notes
 
 
 def test_an_address_without_a_scheduler_is_one_line(cli, monkeypatch):

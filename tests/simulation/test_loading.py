@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from backfold import InputError, problems
 from backfold.data.parameter import Parameter
 from backfold.simulation import Workers, evaluate, load_problem
-from backfold.simulation.program import last_numbers
+from backfold.simulation.printout import last_numbers
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "simulator"
 SQUARE = {"a": (0, 1), "b": (0, 1)}
@@ -149,7 +149,7 @@ if a == 4: print(7)
     )
     assert list(evaluate(problem, [[0], [1], [2], [4]], workers=Workers(0)).reasons) == [
         "the program ended with exit code 1: no licence",
-        "the program gave no line of numbers",
+        "the program gave no line of numbers: diverged",
         "gave 2 numbers, not 1",
         "",
     ]
@@ -162,10 +162,69 @@ if a == 4: print(7)
 
 @pytest.mark.parametrize(
     "text",
-    ["1 0.002", "step 5\n7 7\nresult:\n1,2e-3\nDone in 3 s\n", "1.0D+00\r\n\r\n2.0d-03\r\n", "[1, 0.002]"],
+    ["1 0.002", "step 5\n7 7\nresult:\n1,2e-3", "1.0D+00\r\n\r\n2.0d-03\r", "[1, 0.002]", "[\n 1,\n 0.002\n]"],
 )
-def test_numbers_are_found_as_programs_print_them(text):
-    assert last_numbers(text) == [1, 0.002]
+@pytest.mark.parametrize(
+    "farewell",
+    [
+        "",
+        "Done in 3 s",
+        "==========\nSimulation finished at 2026-03-01 12:30:05 with 0 errors\n\n",
+        "Converged after 12 iterations.\nWriting field_07.h5\nCPU time: 1.25E+01",
+        " Normal termination\nPeak memory 12.5 MB\nThank you for using EMsolve v3.1",
+    ],
+)
+def test_numbers_are_found_as_programs_print_them(text, farewell):
+    assert last_numbers(f"{text}\n{farewell}") == [1, 0.002]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Result:\n******** 2.5",
+        "ERROR: did not converge",
+        "********",
+        "Result:\n\nDone in 3 s",
+        "loss = 0.31 gain = 2.5\nDone",
+        "Finished: 0.31 2.5",
+        "1.#QNAN0 -1.#IND00",
+        "0.31-102 2.5",
+        "0.31 dB 2.5 GHz",
+        "Keine Konvergenz erreicht",
+        "Finished without convergence in 3 s",
+        "Abnormal end\nElapsed time 3 s",
+        "decay time 3.5 s",
+    ],
+)
+def test_no_line_that_may_have_been_the_result_is_passed_over(ending):
+    with pytest.raises(InputError, match="after its last line of numbers"):
+        last_numbers(f"Initial guess:\n1.0 1.0\n{ending}\n")
+
+
+def test_a_program_that_ends_with_a_complaint_has_failed_whatever_its_exit_code(program):
+    source = """
+a = float(sys.argv[1])
+print(4096)
+if a == 0: print("ERROR: did not converge")
+if a == 1: print("forrtl: error: mesh too fine", file=sys.stderr)
+if a == 2: print("error: 1e-9", file=sys.stderr)
+print("-- brought to you by Acme 7 --")
+"""
+    x = [[0], [1], [2]]
+    assert all(evaluate(program(source, ["{a}"]), x, workers=Workers(0)).failed)
+    runs = evaluate(program(source, ["{a}"], "ignore = 'Acme'"), x, workers=Workers(0))
+    assert "did not converge" in runs.reasons[0] and "mesh too fine" in runs.reasons[1]
+    assert_array_equal(runs.y[:, 0], [np.nan, np.nan, 4096])
+
+
+def test_files_in_two_folders_each_get_their_own_neighbours(folder):
+    for scale in 2, 3:
+        (folder / f"v{scale}").mkdir()
+        (folder / f"v{scale}" / "settings.py").write_text(f"SCALE = {scale}")
+        (folder / f"v{scale}" / "code.py").write_text("from settings import SCALE\ndef f(a): return SCALE * a")
+    problems = [load_problem(f"v{scale}/code.py:f", {"a": (0, 1)}) for scale in (2, 3)]
+    for count in 0, 1:
+        assert [evaluate(problem, [[1]], workers=Workers(count)).y.item() for problem in problems] == [2, 3]
 
 
 @pytest.mark.parametrize(
@@ -192,6 +251,7 @@ def test_numbers_are_found_as_programs_print_them(text):
         (f'command = ["solver", "{{a}}"]\n{BOUNDS}', "needs outputs"),
         (f'command = ["solver", "{{b}}"]\noutputs = 1\n{BOUNDS}', "has {b}"),
         (f'command = ["solver"]\noutputs = 1\n{BOUNDS}', "never gets a"),
+        (f'command = ["solver", "{{a}}"]\nignore = "("\noutputs = 1\n{BOUNDS}', "regular expression"),
         (f'command = ["solver"]\ntemplate = "no.in"\noutputs = 1\n{BOUNDS}', "not a file"),
     ],
 )

@@ -9,6 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import backfold as bf
+from backfold.data.declarations import attach_from_journal, declared_parameters
+from backfold.notes import BackfoldWarning
+from backfold.simulation import load_problem
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 COUNTED = """
@@ -93,6 +96,28 @@ def test_choices_and_steps_survive_the_journal(folder):
     assert_frame_equal(read("r.csv"), table, check_dtype=False)
 
 
+DECLARED = {
+    "gap": (160, 320),
+    "rate": {"low": 1e-6, "high": 1, "log": True},
+    "fins": {"low": 2, "high": 200, "step": 2},
+    "order": {"choices": [1, 3, 7]},
+    "alloy": ["1.10", "1.1", "NA", "1T"],
+}
+
+
+def test_labels_stay_apart_and_declarations_travel_with_the_table(folder):
+    problem = load_problem(lambda **values: DECLARED["alloy"].index(values["alloy"]), DECLARED)
+    for n in 8, 24:
+        table = bf.simulate(problem, n, "runs.csv", workers=0)
+    assert list(table.alloy) == [DECLARED["alloy"][int(y)] for y in table.y1]
+    from_file = pd.read_csv("runs.csv", dtype={"alloy": str}, keep_default_na=False)
+    assert declared_parameters(from_file) == []
+    attach_from_journal(from_file, "runs.csv")
+    assert declared_parameters(from_file) == declared_parameters(table.iloc[:, :5]) == list(problem.parameters)
+    for edited in table.assign(gap=table.gap / 1000), table.assign(gap=table.gap.clip(upper=240)):
+        assert declared_parameters(edited) == list(problem.parameters[1:])
+
+
 def test_failed_runs_are_blank_with_their_reasons_beside_the_table(script, simulate, folder):
     problem = script(
         """
@@ -113,15 +138,45 @@ def test_failed_runs_are_blank_with_their_reasons_beside_the_table(script, simul
     assert list(failures.reason) == ["OSError: no licence (sim.py, line 6)"] * 4
 
     (folder / "licence").touch()
-    assert "chatter" not in simulate(problem, 16)[1]
-    assert simulate(problem, 16, "--retry-failed")[1].count("chatter") == 4
+    assert simulate(problem, 16)[1].count("chatter") == 1
+    assert simulate(problem, 16, "--retry-failed")[1].count("chatter") == 1 + 4
     assert_array_equal(read("runs.csv").y2, table.b)
     assert not (folder / "runs.failures.csv").exists()
 
 
 def test_python_gets_the_reasons_by_row():
-    table = bf.simulate(lambda a, b: a if a < 0.5 else np.nan, 8, parameters=SQUARE, workers=0)
+    with pytest.warns(BackfoldWarning, match="4 of 8 runs failed"):
+        table = bf.simulate(lambda a, b: a if a < 0.5 else np.nan, 8, parameters=SQUARE, workers=0)
     assert table.attrs["failures"] == dict.fromkeys(np.flatnonzero(table.a > 0.5), "gave NaN or infinity")
+
+
+@pytest.mark.parametrize(
+    ("function", "batch"),
+    [
+        (lambda a, b: np.ma.masked_greater([a, b], 0.5), None),
+        (lambda a, b: [np.ma.masked if a > 0.5 else a, np.ma.masked_greater(np.float32(b), 0.5)], None),
+        (lambda a, b: {"p": np.ma.masked_greater(a, 0.5), "q": np.ma.masked_greater(b, 0.5)}, 8),
+        (lambda x: np.ma.masked_invalid(np.where(x > 0.5, np.inf, x)), 8),
+    ],
+)
+def test_masked_outputs_are_blank_and_the_rest_of_their_run_is_kept(function, batch, folder):
+    for n in 8, 16:
+        table = bf.simulate(function, n, "r.csv", parameters=SQUARE, outputs=["p", "q"], batch=batch, workers=0)
+    x = table[["a", "b"]].to_numpy()
+    assert_allclose(read("r.csv")[["p", "q"]], np.where(x > 0.5, np.nan, x), rtol=1e-6)
+    assert table.attrs["failures"] == dict.fromkeys(np.flatnonzero((x > 0.5).all(axis=1)), "gave only masked values")
+
+
+def test_a_problem_of_ones_own_gives_no_masked_number():
+    class Clipped(bf.problems.Problem):
+        name, parameters, y_names = "clipped", bf.problems.get("sine").parameters, ("p", "q")
+
+        def forward(self, x, rng):
+            return np.ma.masked_less(x, 0)
+
+    assert_array_equal(Clipped().simulate([1, -1]), [1, np.nan])
+    x, y = Clipped().sample(20)
+    assert_array_equal(y, np.where(x < 0, np.nan, x))
 
 
 def test_a_simulator_that_never_works_is_an_error_and_may_be_mended(script, simulate, folder):
@@ -132,9 +187,9 @@ def test_a_simulator_that_never_works_is_an_error_and_may_be_mended(script, simu
     assert simulate(script(COUNTED), 3)[0] == 0
 
 
-def test_no_run_is_made_twice_whatever_n_does(script, simulate, folder):
+def test_only_one_run_is_repeated_whatever_n_does(script, simulate, folder):
     problem, tables = script(COUNTED), {}
-    for n, calls in [(10, 10), (10, 10), (25, 25), (5, 25), (25, 25)]:
+    for n, calls in [(10, 10), (10, 11), (25, 27), (5, 28), (25, 29)]:
         assert simulate(problem, n)[0] == 0
         assert len((folder / "calls").read_text()) == calls
         tables[n] = read("runs.csv")
@@ -208,5 +263,5 @@ def test_a_stopped_command_leaves_no_workers_and_continues(
 
     (folder / "open").touch()
     assert simulate(gated, 30)[0] == 0
-    assert len(list((folder / "log").iterdir())) == 30 + 2
+    assert len(list((folder / "log").iterdir())) == 30 + 2 + 1
     assert_frame_equal(read("runs.csv"), bf.simulate(gated, 30, workers=0), check_exact=True)

@@ -48,6 +48,7 @@ class Ledger:
         self._by_design: dict[tuple[str | float, ...], Run] = {}
         self.paid, self.has_worked = 0, False
         if journal is not None:
+            evaluator.confirm(journal)
             runs = journal.runs.latest()
             self._enter(runs[~(runs.failed & (journal.retry_failed or runs.failed.all()))])
 

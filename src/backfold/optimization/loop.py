@@ -112,7 +112,7 @@ def improve(
             journal = stack.enter_context(Journal(files.journal, truth.problem, seed, same_simulator))
             journal.retry_failed = retry_failed
             files.require_ours(journal)
-        ledger = Ledger(truth, evaluator, journal)
+        ledger = Ledger(truth, stack.enter_context(closing(evaluator)), journal)
 
         def keep_runs() -> pd.DataFrame:
             table = run_table(truth.problem, ledger.runs, model.y_names)

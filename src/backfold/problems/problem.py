@@ -58,7 +58,7 @@ class Problem(ABC):
         rows = values.reshape(-1, count)
         if self.x_dtype is float:
             self._require(rows, np.isfinite(rows), "finite numbers")
-        y = self.forward(rows, np.random.default_rng(seed))
+        y = _blanked(self.forward(rows, np.random.default_rng(seed)))
         return y.reshape(*values.shape[:-1], y.shape[-1])
 
     def sample(self, n: int, seed: int = 0) -> tuple[Array, Array]:
@@ -71,7 +71,8 @@ class Problem(ABC):
     @final
     def sample_at(self, unit: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """x and y for these points (rows, D) of the unit cube."""
-        return self._draw(unit, rng)
+        x, y = self._draw(unit, rng)
+        return x, _blanked(y)
 
     def _draw(self, unit: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """For a subclass to override where y depends on something that x leaves out."""
@@ -83,3 +84,8 @@ class Problem(ABC):
         if not valid.all():
             row, column = np.argwhere(~valid)[0]
             raise InputError(f"{self.name} needs {needs}, but {self.x_names[column]} is {x[row, column]:g}.")
+
+
+def _blanked(y: Array) -> Array:
+    """The numbers under a mask are not results."""
+    return np.ma.filled(y.astype(float), np.nan) if np.ma.isMaskedArray(y) else y

@@ -76,7 +76,7 @@ def simulate(
         try:
             runs = evaluate(running, x, seed=seed, workers=where, time_limit=time_limit, journal=journal)[:n]
         except KeyboardInterrupt:
-            if not (runs := _finished(journal, n)).failed.all():
+            if not (runs := _finished(journal, n)).failed.all() and journal.to_repeat() is None:
                 files.write(run_table(running, runs), running, journal)
             note(f"{len(runs):,} of {n:,} runs are saved; repeat the command to continue.")
             raise

@@ -6,13 +6,14 @@ import traceback
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 from backfold.problems.problem import Problem
-from backfold.simulation.runs import Runs, miscount
+from backfold.simulation.runs import BLANK, Runs, count_outputs, miscount
 from backfold.simulation.seeding import Seeder
 
 # No row starts later than this after its chunk did, so finished runs never wait long to reach the disk.
@@ -49,7 +50,7 @@ class Runner:
     def _together(self, chunk: Chunk, seeder: Seeder) -> tuple[Array, Array]:
         y, reason = self._call(chunk.x, seeder.start(int(chunk.numbers[0]), batched=True))
         y = y[:0] if reason else y
-        return _blanked(y, np.isfinite(y).sum(axis=1) < y.shape[1], np.full(len(y), "", dtype=object))
+        return _blanked(y, count_outputs(y) < y.shape[1], np.full(len(y), "", dtype=object))
 
     def _in_turn(self, chunk: Chunk, seeder: Seeder) -> tuple[Array, Array]:
         deadline = time.perf_counter() + CHUNK_SECONDS
@@ -62,7 +63,7 @@ class Runner:
         y = np.full((len(outcomes), counts.max()), np.nan)
         y[np.arange(counts.max()) < counts[:, None]] = np.hstack([output for output, _ in outcomes])[0]
         reasons = np.array([reason for _, reason in outcomes], dtype=object)
-        return _blanked(y, np.isfinite(y).sum(axis=1) < counts, reasons)
+        return _blanked(y, count_outputs(y) < counts, reasons)
 
     def _call(self, x: Array, rng: np.random.Generator) -> tuple[Array, str]:
         """Outputs (rows, M) and "", or no outputs and the reason."""
@@ -81,7 +82,7 @@ class Runner:
 
 def as_outputs(result: object, rows: int) -> Array:
     """What a simulator returned, as real numbers (rows, M)."""
-    y = np.asarray(result)
+    y = np.asarray(_unmasked(result))
     if result is None or y.size == 0:
         raise InputError("returned nothing")
     if y.dtype.kind == "c":
@@ -91,13 +92,22 @@ def as_outputs(result: object, rows: int) -> Array:
     return y.astype(float, copy=False).reshape(rows, -1)
 
 
+def _unmasked(result: Any) -> Any:
+    if np.ma.isMaskedArray(result):
+        return np.where(np.ma.getmaskarray(result), BLANK, result.data)
+    if isinstance(result, list | tuple) and not set(map(type, result)) <= {float, np.float64}:
+        return [_unmasked(part) for part in result]
+    return result
+
+
 def too_slow(time_limit: float) -> str:
     return f"exceeded the time limit of {time_limit:g} s"
 
 
 def _blanked(y: Array, broken: Array, reasons: Array) -> tuple[Array, Array]:
+    reasons[(reasons == "") & ~np.isfinite(y).any(axis=1)] = "gave only masked values"
     reasons[broken] = "gave NaN or infinity"
-    return np.where(broken[:, None], np.nan, y), reasons
+    return np.where((reasons != "")[:, None], np.nan, y), reasons
 
 
 def _reason(error: BaseException) -> str:

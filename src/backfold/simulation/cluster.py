@@ -1,16 +1,18 @@
-"""Calls on the workers of a Dask scheduler. Each Dask worker keeps a crew, as a local run does."""
+"""Calls on the workers of a Dask scheduler. Each Dask worker runs them in processes beside it, as a local run does."""
 
 import logging
+import pickle
 import secrets
 import time
+from collections.abc import Callable, Set
 from concurrent.futures import CancelledError
 from typing import Any
 
+import cloudpickle  # type: ignore[import-untyped]
 from distributed import Client, KilledWorker, Reschedule, SchedulerPlugin, WorkerPlugin, get_worker
 
 from backfold.errors import InputError
-from backfold.notes import note
-from backfold.simulation.crew import Crew
+from backfold.notes import note, warn
 from backfold.simulation.process import Lost
 
 CONNECT_SECONDS = 15
@@ -22,7 +24,10 @@ class Cluster:
     def __init__(self, packed: bytes, address: str) -> None:
         self._address = address
         self._job = f"backfold-{secrets.token_hex(8)}"
-        self._threads, self._counted = -1, -float("inf")
+        self._threads: dict[str, int] | None = None
+        self._counted = -float("inf")
+        self._unproven: set[str] = set()  # the workers that have joined since a call last finished
+        plugin, self._call = _worker_side(self._job, packed)
         try:
             self._client: Any = Client(address, set_as_default=False, timeout=CONNECT_SECONDS)
         except (OSError, ValueError) as error:
@@ -31,11 +36,11 @@ class Cluster:
             ) from error
         try:
             self._client.register_plugin(_Cleanup(self._job, self._client.id), name=self._job)
-            self._client.register_plugin(_Job(packed), name=self._job)
+            self._client.register_plugin(plugin, name=self._job)
         except Exception as error:
             self._client.close()
             raise InputError(
-                f"The cluster refused the job ({error}); install this backfold on its scheduler and workers."
+                f"The cluster refused the job ({error}); install this backfold on its scheduler."
             ) from error
 
     @property
@@ -43,25 +48,28 @@ class Cluster:
         if time.monotonic() > self._counted + 1:
             self._require_connection()
             try:
-                threads = sum(self._client.nthreads().values())
+                threads = self._client.nthreads()
             except OSError as error:
                 raise self._disconnected() from error
-            if threads == 0 and self._threads != 0:
-                note(f"Waiting for workers to join {self._address}.")
+            self._report(threads.keys())
             self._threads, self._counted = threads, time.monotonic()
-        return 2 * max(1, self._threads)
+        return 2 * max(1, sum((self._threads or {}).values()))
 
     def start(self, item: Any, seconds: float | None) -> Any:
         self._require_connection()
-        return self._client.submit(_call, self._job, _Sealed(item), seconds, pure=False)
+        return self._client.submit(self._call, cloudpickle.dumps(item), seconds, pure=False)
 
     def result(self, future: Any) -> Any:
         try:
-            return future.result()
+            result, fault = future.result()
         except KilledWorker:
-            return Lost("its Dask worker died on every try")
+            return Lost("its Dask worker died on every try; does a run outlast the wall time or memory of a job?")
         except CancelledError as error:
             raise self._disconnected() from error
+        if fault:
+            raise InputError(f"The Dask worker {fault}; install this backfold on every worker, and repeat the command.")
+        self._unproven.clear()
+        return pickle.loads(result)
 
     def close(self) -> None:
         # Closing a client that has lost its scheduler logs a traceback that would bury our message.
@@ -72,6 +80,20 @@ class Cluster:
         finally:
             logger.disabled = disabled
 
+    def _report(self, workers: Set[str]) -> None:
+        """Say why nothing is happening. Waiting goes on, since a queue may take hours to bring new workers."""
+        before = set(self._threads or ())
+        if self._threads is None and not workers:
+            note(f"Waiting for workers to join {self._address}.")
+        elif before and not workers:
+            warn(
+                "Every Dask worker has left, as jobs do at their wall time. The work waits for new ones: "
+                "cluster.adapt replaces jobs, and cluster.scale does not."
+            )
+        if self._unproven - workers:
+            warn("A Dask worker left before any run finished; a run must fit into a job's wall time and memory.")
+        self._unproven = (self._unproven | (workers - before)) & set(workers)
+
     def _require_connection(self) -> None:
         if self._client.status != "running":
             raise self._disconnected()
@@ -80,34 +102,39 @@ class Cluster:
         return InputError(f"Lost the Dask scheduler at {self._address}; restart it and repeat the command.")
 
 
-class _Sealed:
-    """Keeps Dask from reading lists and tuples inside an item as tasks."""
+def _worker_side(job: str, packed: bytes) -> tuple[WorkerPlugin, Callable[[bytes, float | None], tuple[bytes, str]]]:
+    """A plugin that brings the function once to every worker, and the task that calls it.
 
-    def __init__(self, item: Any) -> None:
-        self.item = item
+    They are local so that they travel by value: a worker without backfold could not unpickle them, nor say so.
+    """
 
+    class Job(WorkerPlugin):
+        supervisor, fault = None, ""
 
-def _call(job: str, sealed: _Sealed, seconds: float | None) -> Any:
-    plugin: Any = get_worker().plugins.get(job)
-    if plugin is None:
-        raise Reschedule
-    try:
-        return plugin.crew.call(sealed.item, seconds)
-    except CancelledError:
-        raise Reschedule from None  # this worker is retiring, which is no fault of the call
+        def setup(self, worker: Any) -> None:
+            try:
+                from backfold.simulation.supervisor import Supervisor
+            except Exception as error:
+                self.fault = f"{worker.address} cannot import backfold ({error})"
+            else:
+                self.supervisor = Supervisor(packed, threads=1)
 
+        def teardown(self, worker: Any) -> None:
+            if self.supervisor is not None:
+                self.supervisor.close()
 
-class _Job(WorkerPlugin):
-    """Brings the function once to every worker, also to those that join later."""
+    def call(item: bytes, seconds: float | None) -> tuple[bytes, str]:
+        plugin: Any = get_worker().plugins.get(job)
+        if plugin is None:
+            raise Reschedule
+        if plugin.fault:
+            return b"", plugin.fault
+        try:
+            return cloudpickle.dumps(plugin.supervisor.call(pickle.loads(item), seconds)), ""
+        except CancelledError:
+            raise Reschedule from None  # this worker is retiring, which is no fault of the call
 
-    def __init__(self, packed: bytes) -> None:
-        self.packed = packed
-
-    def setup(self, worker: Any) -> None:
-        self.crew = Crew(self.packed, threads=1)
-
-    def teardown(self, worker: Any) -> None:
-        self.crew.close()
+    return Job(), call
 
 
 class _Cleanup(SchedulerPlugin):

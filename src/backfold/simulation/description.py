@@ -14,7 +14,7 @@ from backfold.errors import InputError, listing
 Parameters: TypeAlias = Mapping[str, Any] | Sequence[Parameter]
 Outputs: TypeAlias = Sequence[str] | int
 
-KEYS = ("parameters", "outputs", "function", "batch", "command", "template")
+KEYS = ("parameters", "outputs", "function", "batch", "command", "template", "ignore")
 MOST_OUTPUTS = 1_000_000
 _FORMS = '[low, high], {low = 1, high = 5, step = 1}, {low = 1, high = 1e3, log = true} or ["Ag", "Au"]'
 

@@ -15,6 +15,7 @@ from backfold.simulation.chunk import CHUNK_SECONDS, Chunk, Runner, too_slow
 from backfold.simulation.journal import Journal
 from backfold.simulation.pool import Pool
 from backfold.simulation.process import Lost
+from backfold.simulation.repeat import require_same
 from backfold.simulation.runs import Runs
 from backfold.simulation.traits import batch_size, is_built_in
 from backfold.simulation.workers import ONE_WORKER, Workers
@@ -59,6 +60,8 @@ class Evaluator:
     def run(self, numbers: Array, x: Array, journal: Journal | None = None, known: Runs | None = None) -> Runs:
         """The runs with these ascending numbers, at the rows of x. Those among `known` are not repeated."""
         problem = self._runner.problem
+        if journal is not None:
+            self.confirm(journal)
         parts = [Runs.failures(numbers[:0], x[:0], "") if known is None else known]
         if len(missing := np.flatnonzero(~np.isin(numbers, parts[0].numbers))):
             with progress(f"Simulating {problem.name}", len(missing)) as advance:
@@ -71,6 +74,19 @@ class Evaluator:
                         self._failed_before = True
                         note(f"A run failed, and the others go on: {runs.reasons[runs.failed][0]}")
         return Runs.join(parts).latest().with_width(len(problem.y_names))
+
+    def confirm(self, journal: Journal) -> None:
+        """Refuse a journal if this simulator does not give one of its finished runs again."""
+        if (finished := journal.to_repeat()) is not None:
+            batch = batch_size(self._runner.problem)
+
+            def again(runs: Runs) -> Runs:
+                plan = _Plan(runs.numbers, runs.x, np.arange(len(runs)), batch)
+                return Runs.join(list(self._finished(plan))).latest()
+
+            note("Repeating one finished run, to see that the simulator is the same.")
+            require_same(finished, again, batch > 1, journal.path)
+        journal.accept()
 
     def close(self) -> None:
         if self._pool is not None:

@@ -1,15 +1,8 @@
 """A Python function as a problem."""
 
-import hashlib
 import inspect
-import sys
-import tokenize
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,42 +12,7 @@ from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing
 from backfold.problems.problem import Problem
 from backfold.simulation.chunk import as_outputs
-from backfold.simulation.fingerprint import plain_source
-
-
-@dataclass(frozen=True)
-class Script:
-    """A function in a Python file. It travels as text, so workers need no copy and never see later edits."""
-
-    path: Path
-    name: str
-    source: str
-
-    @classmethod
-    def read(cls, path: Path, name: str) -> "Script":
-        try:
-            with tokenize.open(path) as file:
-                return cls(path.resolve(), name, file.read())
-        except (OSError, SyntaxError, UnicodeError) as error:
-            raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-
-    def load(self) -> Callable[..., Any]:
-        """Run the file as an import would, and return the function."""
-        module = ModuleType(f"backfold_simulator_{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}")
-        module.__file__ = str(self.path)
-        sys.modules[module.__name__] = module
-        # Its neighbours can be imported, but come last so that they never replace a library.
-        if str(self.path.parent) not in sys.path:
-            sys.path.append(str(self.path.parent))
-        try:
-            with redirect_stdout(sys.stderr):
-                exec(compile(self.source, self.path, "exec"), vars(module))
-        except (Exception, SystemExit) as error:
-            raise InputError(f"Importing {self.path} failed: {type(error).__name__}: {error}") from error
-        if not callable(function := getattr(module, self.name, None)):
-            found = listing(name for name, value in vars(module).items() if inspect.isfunction(value))
-            raise InputError(f"{self.path.name} has no function {self.name!r}; it has {found or 'none'}.")
-        return function
+from backfold.simulation.script import Script
 
 
 class FunctionProblem(Problem):
@@ -70,17 +28,13 @@ class FunctionProblem(Problem):
         y_names: tuple[str, ...] = (),
         batch: int | None = None,
     ) -> None:
-        self._origin, self.parameters, self.y_names, self.batch = origin, parameters, y_names, batch
+        self.origin, self.parameters, self.y_names, self.batch = origin, parameters, y_names, batch
         self.function = origin.load() if isinstance(origin, Script) else origin
         self.name = origin.name if isinstance(origin, Script) else getattr(origin, "__name__", "simulator")
         self._by_name, self._takes_rng = self._convention()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FunctionProblem, (self._origin, self.parameters, self.y_names, self.batch)
-
-    @property
-    def code(self) -> object:
-        return plain_source(self._origin.source) if isinstance(self._origin, Script) else self._origin
+        return FunctionProblem, (self.origin, self.parameters, self.y_names, self.batch)
 
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
         if self.batch:

@@ -8,23 +8,29 @@ import base64
 import json
 import os
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from backfold.data.arrays import Array
+from backfold.data.declarations import describe
 from backfold.data.files import PathLike, atomic
-from backfold.errors import InputError
-from backfold.notes import note
+from backfold.data.records import DAMAGE, from_line, sealed, to_line
+from backfold.errors import InputError, listing
+from backfold.notes import note, warn
 from backfold.problems.problem import Problem
-from backfold.simulation.fingerprint import code_digest, file_digest, outline
+from backfold.simulation.fingerprint import fingerprint
+from backfold.simulation.lock import sole_writer
+from backfold.simulation.repeat import changed
 from backfold.simulation.runs import Runs
+from backfold.simulation.sources import file_digest
 
 FORMAT = "backfold journal"
-VERSION = 1
+VERSION = 2
+MOST_PARTS = 2000  # of a fingerprint
 # A record is safe from a kill once it is written. Forcing it to the disk is slow, so fast runs share that.
 SYNC_SECONDS = 0.5
 
@@ -32,43 +38,45 @@ SYNC_SECONDS = 0.5
 class Journal:
     """The runs of one problem and seed, opened for one writer: `with Journal(path, problem, seed) as j`.
 
-    `same_simulator` vouches that the simulator's code has changed but its results have not.
+    `same_simulator` vouches that the simulator gives the results that it gave, so nothing checks that.
     """
 
     def __init__(self, path: PathLike, problem: Problem, seed: int, same_simulator: bool = False) -> None:
         self.path = Path(path)
         self.retry_failed = False  # whether `find` passes over failed runs, so that they run again
-        self._header = {
+        parts = fingerprint(problem)
+        self._header: dict[str, Any] = {
             "format": FORMAT,
             "version": VERSION,
             "problem": problem.name,
             "seed": int(seed),
-            "code": code_digest(problem),
-            **json.loads(json.dumps(outline(problem), default=float)),
+            "code": dict(islice(parts.items(), MOST_PARTS)),
+            "parameters": describe(problem.parameters),
+            "outputs": list(problem.y_names),
         }
         self._none = Runs.failures(np.arange(0), np.empty((0, len(problem.parameters)), problem.x_dtype), "")
         self._parts: list[Runs] = []
         self._tables: set[str] = set()
         self._synced = -float("inf")
-        lock = self.path.with_name(f"{self.path.name}.lock")
+        self._witness: Runs | None = None
+        self._file: BinaryIO | None = None
         with ExitStack() as stack:
-            try:
-                stack.enter_context(FileLock(lock, blocking=False))
-            except Timeout:
-                raise InputError(f"Another command is using {self.path}; let it finish first.") from None
-            stack.callback(_tidy, lock)
-            stored, damaged = self._read() if self.path.exists() else (None, 0)
-            worthless = not damaged and all(part.failed.all() for part in self._parts)
-            if stored is None or (worthless and stored != self._header):
+            self._require_lock = stack.enter_context(sole_writer(self.path))
+            self._stored, damaged = self._read() if self.path.exists() else ({}, 0)
+            if self._witness is None and not damaged and self._stored != self._header:
                 # With no result to protect, a simulator that has just been mended starts afresh.
                 self._parts.clear()
+                self._stored = dict(self._header)
                 with atomic(self.path) as scratch:
-                    scratch.write_bytes(_line(stored := self._header))
-            self._check(stored, same_simulator)
-            self._file = stack.enter_context(self.path.open("ab"))
-            stack.callback(os.fsync, self._file.fileno())
-            if stored["code"] != self._header["code"]:
-                self._append({"code": self._header["code"]})
+                    scratch.write_bytes(to_line(self._header))
+            self._check_columns()
+            self._cleanup = stack
+            if same_simulator:
+                self.accept()
+                if self._stored["code"] != self._header["code"]:
+                    self._append({"code": self._header["code"]})
+            elif self._stored["version"] > 1:
+                self._check_code(parts)
             self._cleanup = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -81,6 +89,19 @@ class Journal:
     def runs(self) -> Runs:
         """Every run so far, in the order in which they finished."""
         return self._joined().with_width(len(self._header["outputs"]))
+
+    def to_repeat(self) -> Runs | None:
+        """Runs that finished together and that the simulator has yet to reproduce, if there are any."""
+        return self._witness if self._file is None else None
+
+    def accept(self) -> None:
+        """Take the simulator for the one that made these runs. Until now, the file is as it was found."""
+        if self._file is not None:
+            return
+        if self._stored["version"] == 1:
+            self._upgrade()
+        self._file = self._cleanup.enter_context(self.path.open("ab"))
+        self._cleanup.callback(os.fsync, self._file.fileno())
 
     def add(self, runs: Runs) -> None:
         y = base64.b64encode(runs.y.astype("<f8").tobytes()).decode()
@@ -99,8 +120,7 @@ class Journal:
         """Remember that a file with this content came from these runs, so that it may be replaced."""
         if (digest := file_digest(table)) not in self._tables:
             self._tables.add(digest)
-            self._append({"table": digest})
-            os.fsync(self._file.fileno())
+            self._append({"table": digest}, urgent=True)
 
     def wrote(self, table: Path) -> bool:
         return file_digest(table) in self._tables
@@ -110,12 +130,25 @@ class Journal:
             self._parts = [Runs.join([self._none, *self._parts])]
         return self._parts[0]
 
-    def _append(self, record: dict[str, Any]) -> None:
-        self._file.write(_line(record))
+    def _append(self, record: dict[str, Any], urgent: bool = False) -> None:
+        self._require_lock()
+        self.accept()
+        assert self._file is not None
+        self._file.write(to_line(record))
         self._file.flush()
-        if time.monotonic() > self._synced + SYNC_SECONDS:
+        if urgent or time.monotonic() > self._synced + SYNC_SECONDS:
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()
+
+    def _upgrade(self) -> None:
+        """Give each record of version 1 its checksum. Its digest of bytecode means nothing now."""
+        with atomic(self.path) as scratch, self.path.open("rb") as old, scratch.open("wb") as new:
+            new.write(to_line(self._header))
+            for line in islice(old, 1, None):
+                if not line.startswith(b'{"code":'):
+                    new.write(sealed(line.rstrip()))
+        self._stored = dict(self._header)
+        note(f"{self.path} now has format {VERSION}. The earlier one could not show whether files had changed.")
 
     def _read(self) -> tuple[dict[str, Any], int]:
         """Load the records, and return the header and the count of damaged records."""
@@ -125,26 +158,28 @@ class Journal:
             for line in file:
                 if not line.endswith(b"\n"):  # the writer died in this record
                     file.truncate(file.tell() - len(line))
+                    warn(f"The last record of {self.path} was cut off; runs that are missing will be repeated.")
                     break
                 try:
-                    self._load(json.loads(line), header)
-                except (ValueError, LookupError, TypeError, AttributeError):
+                    self._load(from_line(line, header["version"]), header)
+                except DAMAGE:
                     damaged += 1
         if damaged:
-            note(f"{self.path} has {damaged} damaged records; runs that are missing will be repeated.")
+            warn(f"{self.path} has {damaged} damaged records; runs that are missing will be repeated.")
         return header, damaged
 
     def _read_header(self, line: bytes) -> dict[str, Any]:
         try:
             header = json.loads(line)
-            newer = header["version"] > VERSION
-            known = header["format"] == FORMAT and (newer or header.keys() == self._header.keys())
-        except (ValueError, LookupError, TypeError):
-            known = False
-        if not known or not line.endswith(b"\n"):
-            raise InputError(f"{self.path} is not a journal of runs; move it, or choose another output name.")
+            newer = header["format"] == FORMAT and header["version"] > VERSION
+            header = header if newer else from_line(line, header["version"])
+            known = header["format"] == FORMAT and header["version"] >= 1 and header.keys() == self._header.keys()
+        except DAMAGE:
+            known = newer = False
         if newer:
-            raise InputError(f"{self.path} comes from a newer backfold; upgrade to continue it.")
+            raise InputError(f"{self.path} comes from a newer backfold, or is damaged; upgrade to continue it.")
+        if not known or not line.endswith(b"\n"):
+            raise InputError(f"{self.path} is damaged or is not a journal of runs; choose another output name.")
         return header
 
     def _load(self, record: dict[str, Any], header: dict[str, Any]) -> None:
@@ -153,37 +188,41 @@ class Journal:
         elif "code" in record:
             header["code"] = record["code"]
         else:
-            numbers = np.array(record["runs"], dtype=int)
-            has_choices = any(parameter["choices"] for parameter in header["parameters"])
-            x = np.array(record["x"], dtype=object if has_choices else float)
-            y = np.frombuffer(base64.b64decode(record["y"], validate=True), dtype="<f8")
-            reasons = np.full(len(numbers), "", dtype=object)
-            for row, reason in record["reasons"].items():
-                reasons[int(row)] = reason
-            x = x.reshape(len(numbers), len(header["parameters"]))
-            self._parts.append(Runs(numbers, x, y.reshape(len(numbers), -1), reasons))
+            self._parts.append(runs := _runs(record, header["parameters"]))
+            if not runs.failed.all():
+                self._witness = min(runs, self._witness or runs, key=_drawbacks)
 
-    def _check(self, stored: dict[str, Any], same_simulator: bool) -> None:
+    def _check_columns(self) -> None:
         differences = {
-            "problem": f"the problem {stored['problem']}",
+            "problem": f"the problem {self._stored['problem']}",
             "parameters": "other parameters or bounds",
             "outputs": "other outputs",
-            "seed": f"seed {stored['seed']}",
+            "seed": f"seed {self._stored['seed']}",
         }
         for key, text in differences.items():
-            if stored[key] != self._header[key]:
+            if self._stored[key] != self._header[key]:
                 raise InputError(f"{self.path} holds runs with {text}; use that, or another output name.")
-        if stored["code"] != self._header["code"] and not same_simulator:
-            raise InputError(
-                f"The simulator has changed since the runs in {self.path}; choose another output name, "
-                "or add --same-simulator if its results are unchanged."
-            )
+
+    def _check_code(self, parts: dict[str, str]) -> None:
+        if not isinstance(stored := self._stored["code"], dict):
+            raise changed(self.path, "the record of its code is damaged")
+        if gone := [str(name) for digest, name in stored.items() if digest not in parts]:
+            raise changed(self.path, f"see {listing(dict.fromkeys(gone), 3)}")
 
 
-def _line(record: dict[str, Any]) -> bytes:
-    return json.dumps(record, separators=(",", ":"), default=float).encode() + b"\n"
+def _runs(record: dict[str, Any], parameters: list[dict[str, Any]]) -> Runs:
+    numbers = np.array(record["runs"], dtype=int).reshape(len(record["runs"]))
+    has_choices = any(parameter["choices"] for parameter in parameters)
+    x = np.array(record["x"], dtype=object if has_choices else float).reshape(len(numbers), len(parameters))
+    y = np.frombuffer(base64.b64decode(record["y"], validate=True), dtype="<f8").reshape(len(numbers), -1)
+    reasons = np.full(len(numbers), "", dtype=object)
+    for row, reason in record["reasons"].items():
+        reasons[int(row)] = str(reason)
+    if numbers.min() < 0 or (has_choices and not all(isinstance(cell, str | int | float) for cell in x.flat)):
+        raise ValueError("not runs")
+    return Runs(numbers, x, y, reasons)
 
 
-def _tidy(lock: Path) -> None:
-    with suppress(OSError):
-        lock.unlink()
+def _drawbacks(runs: Runs) -> tuple[bool, int]:
+    """As runs to repeat: zeros hide a change of scale, and more runs cost more."""
+    return not np.nan_to_num(runs.y).any(), len(runs)

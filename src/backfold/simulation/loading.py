@@ -1,6 +1,7 @@
 """From the way a user names a simulator to a Problem."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,8 +12,9 @@ from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing, require_count
 from backfold.problems.problem import Problem
 from backfold.simulation.description import Outputs, Parameters, read_description, to_parameters, to_y_names
-from backfold.simulation.function import FunctionProblem, Script
+from backfold.simulation.function import FunctionProblem
 from backfold.simulation.program import ProgramProblem
+from backfold.simulation.script import Script
 from backfold.simulation.traits import DEFAULT_BATCH
 
 ProblemLike: TypeAlias = PathLike | Problem | Callable[..., Any]
@@ -74,8 +76,10 @@ def _from_file(path: Path, description: dict[str, Any]) -> Problem:
     keys = description.keys() - {"parameters", "outputs"}
     if "function" in keys and keys <= {"function", "batch"}:
         return _function(_script(str(description["function"]), path.parent), description)
-    if "command" not in keys or not keys <= {"command", "template"}:
-        raise InputError(f"{path} needs either function (and perhaps batch) or command (and perhaps template).")
+    if "command" not in keys or not keys <= {"command", "template", "ignore"}:
+        raise InputError(
+            f"{path} needs either function (and perhaps batch) or command (and perhaps template and ignore)."
+        )
     command = description["command"]
     if not command or not isinstance(command, list) or not all(isinstance(word, str) for word in command):
         raise InputError(f'In {path}, command must be a list of quoted words, like ["./solver", "{{input}}"].')
@@ -84,7 +88,11 @@ def _from_file(path: Path, description: dict[str, Any]) -> Problem:
     template = path.parent / str(description["template"]) if "template" in description else None
     if template is not None and not template.is_file():
         raise InputError(f"{path} names the template {template}, which is not a file.")
-    return ProgramProblem(command, path.parent, *_columns(description), template)
+    try:
+        ignore = re.compile(description["ignore"]) if "ignore" in description else None
+    except (re.error, TypeError) as error:
+        raise InputError(f"In {path}, ignore must be a regular expression in quotes ({error}).") from error
+    return ProgramProblem(command, path.parent, *_columns(description), template, ignore)
 
 
 def _script(text: str, folder: Path) -> Script:

@@ -10,8 +10,8 @@ from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 from backfold.errors import InputError
-from backfold.simulation.crew import Crew
 from backfold.simulation.process import Lost, pack
+from backfold.simulation.supervisor import Supervisor
 from backfold.simulation.workers import ONE_WORKER, Workers
 
 Item = TypeVar("Item")
@@ -119,16 +119,16 @@ class _Here:
 class _Local:
     def __init__(self, packed: bytes, count: int) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._crew = Crew(packed, threads=max(1, cores // count))
+        self._supervisor = Supervisor(packed, threads=max(1, cores // count))
         self._threads = ThreadPoolExecutor(count)
         self.capacity = 2 * count  # one call waits behind each, so that no worker idles
 
     def start(self, item: Any, seconds: float | None) -> "Future[Any]":
-        return self._threads.submit(self._crew.call, item, seconds)
+        return self._threads.submit(self._supervisor.call, item, seconds)
 
     def result(self, future: "Future[Any]") -> Any:
         return future.result()
 
     def close(self) -> None:
-        self._crew.close()
+        self._supervisor.close()
         self._threads.shutdown(cancel_futures=True)

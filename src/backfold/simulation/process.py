@@ -4,6 +4,7 @@ The usual process pools do not fit: they cannot stop one call, one crash fails e
 killed parent, and a Dask worker may not start them. The pickles here pass only between parent and child.
 """
 
+import io
 import logging
 import os
 import pickle
@@ -17,16 +18,18 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from queue import SimpleQueue
+from types import FunctionType
 from typing import IO, Any, cast
 
 import cloudpickle  # type: ignore[import-untyped]
 import psutil  # type: ignore[import-untyped]
 
 from backfold.errors import InputError
+from backfold.notes import outliving_readers
+from backfold.simulation.script import SCRATCH, own_path
 
-# Names a folder that is removed with the process, however that ends.
-SCRATCH = "BACKFOLD_SCRATCH"
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -34,7 +37,10 @@ _THREAD_LIMITS = (
     "VECLIB_MAXIMUM_THREADS",
     "NUMBA_NUM_THREADS",
 )
-_START = f"import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; from {__name__} import serve; serve()"
+_START = (
+    f"import sys; pipe, *sys.path[:] = sys.argv[1:]; del sys.argv[1:]; from {__name__} import serve; serve(int(pipe))"
+)
+_MAIN = f"from {__name__} import unpack\nwith open(__file__ + '.pickle', 'rb') as _: unpack(_.read(), globals())\n"
 
 
 @dataclass(frozen=True)
@@ -66,15 +72,21 @@ class Process:
         self._scratch = tempfile.mkdtemp(prefix="backfold-")
         # The user's own thread limits win, and OMP_NUM_THREADS alone steers every library.
         limits = dict.fromkeys(() if "OMP_NUM_THREADS" in os.environ else _THREAD_LIMITS, str(threads))
-        self._child = subprocess.Popen(
-            [sys.executable, "-u", "-c", _START, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**limits, **os.environ, SCRATCH: self._scratch},
-            start_new_session=True,  # Ctrl-C must not look like a failed run
-        )
-        self._requests = cast(IO[bytes], self._child.stdin)
-        self._replies = cast(IO[bytes], self._child.stdout)
+        # Replies have a pipe of their own: anything may print, even before our first line runs.
+        reading, writing = os.pipe()
+        try:
+            handle, inheritance = _bequeathed(writing)
+            self._child = subprocess.Popen(
+                [sys.executable, "-u", "-c", _START, str(handle), *own_path()],
+                stdin=subprocess.PIPE,
+                stdout=2,
+                env={**limits, **os.environ, SCRATCH: self._scratch},
+                start_new_session=True,  # Ctrl-C must not look like a failed run
+                **inheritance,
+            )
+        finally:
+            os.close(writing)
+        self._requests, self._replies = cast(IO[bytes], self._child.stdin), os.fdopen(reading, "rb")
 
     def call(self, item: Any, seconds: float | None) -> Any:
         """The function's result, or Lost. Its exception is raised here. Start-up is not timed."""
@@ -126,13 +138,18 @@ class Process:
         return result
 
 
-def serve() -> None:
+@outliving_readers()
+def serve(pipe: int) -> None:
     """The child's side: receive the function, then answer one item after another."""
-    incoming, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # What the function prints goes to standard error, and it cannot read our messages.
+    if sys.platform == "win32":
+        import msvcrt
+
+        pipe = msvcrt.open_osfhandle(pipe, os.O_WRONLY)
+    # The function cannot read our messages, and its programs inherit neither pipe.
+    incoming, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(pipe, "wb")
+    os.set_inheritable(pipe, False)
     nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, 0)
-    os.dup2(2, 1)
     if hasattr(os, "register_at_fork"):
         # A fork that kept the pipe open would hide a crash from the parent.
         os.register_at_fork(after_in_child=lambda: os.dup2(nothing, replies.fileno()))
@@ -144,7 +161,7 @@ def serve() -> None:
     for request in iter(requests.get, None):
         try:
             if function is None:
-                function, result = pickle.loads(request), None
+                function, result = _load(request), None
             else:
                 result = function(pickle.loads(request))
             reply = cloudpickle.dumps((result, None))
@@ -153,6 +170,40 @@ def serve() -> None:
             reply = cloudpickle.dumps((None, error))
         with suppress(BrokenPipeError):
             _send(reply, replies)
+
+
+def unpack(packed: bytes, main: dict[str, Any]) -> tuple[Any, bool]:
+    """The function, and whether it brought definitions from a script or notebook. Those are entered in `main`."""
+    unpickler: Any = pickle.Unpickler(io.BytesIO(packed))
+    function = unpickler.load()
+    made = [thing for thing in unpickler.memo.copy().values() if isinstance(thing, FunctionType | type)]
+    definitions = {thing.__qualname__: thing for thing in made if thing.__module__ == "__main__"}
+    main.update(definitions)
+    return function, bool(definitions)
+
+
+def _load(packed: bytes) -> Any:
+    """The function. A process pool that it starts looks for its tasks in `__main__`, and for that in a file."""
+    main = vars(sys.modules["__main__"])
+    try:
+        function, has_definitions = unpack(packed, main)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"A worker cannot load the work ({error}); install the same packages there.") from error
+    if has_definitions:
+        main["__file__"] = str(Path(os.environ[SCRATCH], "main.py"))
+        Path(main["__file__"]).write_text(_MAIN, encoding="ascii")
+        Path(main["__file__"] + ".pickle").write_bytes(packed)
+    return function
+
+
+def _bequeathed(descriptor: int) -> tuple[int, dict[str, Any]]:
+    """The number by which a child knows this file, and what makes `Popen` pass it on."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        os.set_handle_inheritable(handle := msvcrt.get_osfhandle(descriptor), True)
+        return handle, {"startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})}
+    return descriptor, {"pass_fds": [descriptor]}
 
 
 def _listen(incoming: IO[bytes], requests: SimpleQueue[bytes]) -> None:

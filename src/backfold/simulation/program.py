@@ -15,13 +15,14 @@ from backfold.data.arrays import Array
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing
 from backfold.problems.problem import Problem
-from backfold.simulation.fingerprint import file_digest
 from backfold.simulation.function import named_values
-from backfold.simulation.process import SCRATCH, ending
+from backfold.simulation.printout import check_complaints, last_numbers
+from backfold.simulation.process import ending
+from backfold.simulation.script import SCRATCH
 
 RESERVED = ("input", "output", "seed", "here")
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)")
+_PATHS = [re.compile(rf"(?:\{{here\}}|(?<![\w.}}]))/{rest}+") for rest in (r"[^\s\"',;:()<>]", r"[^\r\n\"']")]
 
 
 class ProgramProblem(Problem):
@@ -29,6 +30,7 @@ class ProgramProblem(Problem):
 
     {input}, a file of the values: JSON, or else `template` filled in likewise; {output}, a file to read
     instead of standard output; {seed}, a whole number for the run's noise; {here}, `folder`.
+    Lines of its output in which `ignore` is found are dropped.
     """
 
     def __init__(
@@ -38,9 +40,10 @@ class ProgramProblem(Problem):
         parameters: tuple[Parameter, ...],
         y_names: tuple[str, ...],
         template: Path | None = None,
+        ignore: re.Pattern[str] | None = None,
     ) -> None:
         self.name, self.parameters, self.y_names = Path(command[0]).name, parameters, y_names
-        self._folder = folder.resolve()
+        self._folder, self._ignore = folder.resolve(), ignore
         self._input_name = "input.json" if template is None else template.name
         # Bytes that are not UTF-8 pass through unchanged.
         self._template = None if template is None else template.read_bytes().decode(errors="surrogateescape")
@@ -49,9 +52,17 @@ class ProgramProblem(Problem):
             "{here}/" + word if _is_file(folder / word) and not Path(word).is_absolute() else word for word in command
         ]
         self._check()
-        files = [Path(word.replace("{here}", str(self._folder))) for word in self._command]
-        contents = [file_digest(file) for file in files if file.is_relative_to(self._folder) and _is_file(file)]
-        self.code = [*self._command, self._template, *contents]
+        self.recipe = (self._command, self._template)
+
+    def files(self) -> list[Path]:
+        """The user's files that the command or the template names by a whole path, for every choice."""
+        named = self._command[1:] if Path(self._command[0]).is_absolute() else self._command
+        # A path may be part of a word, or a word with spaces in it.
+        texts = {path for text in (*named, self._template or "") for form in _PATHS for path in form.findall(text)}
+        for p in self.parameters:
+            texts |= {_fill(text, {p.name: choice}) for text in texts for choice in p.choices}
+        paths = {Path(_fill(text, {"here": self._folder})) for text in texts}
+        return sorted(path for path in paths if _is_file(path) and path.parts[1] not in ("dev", "proc"))
 
     def forward(self, x: Array, rng: np.random.Generator) -> Array:
         return np.array([self._run(named_values(self.parameters, row), rng) for row in x])
@@ -74,11 +85,13 @@ class ProgramProblem(Problem):
             if done.returncode != 0:
                 last_words = (done.stderr.strip() or done.stdout.strip()).splitlines()[-1:]
                 raise InputError(": ".join([f"the program ended with {ending(done.returncode)}", *last_words]))
+            check_complaints(done.stderr, self._ignore)
             if "output" not in self._fields:
-                return last_numbers(done.stdout)
+                return last_numbers(done.stdout, self._ignore)
+            check_complaints(done.stdout, self._ignore)
             if not taken.exists():
                 raise InputError("the program did not write {output}")
-            return last_numbers(taken.read_text(encoding="utf-8-sig", errors="replace"))
+            return last_numbers(taken.read_text(encoding="utf-8-sig", errors="replace"), self._ignore)
 
     def _check(self) -> None:
         if clashes := [name for name in self.x_names if name in RESERVED]:
@@ -91,20 +104,6 @@ class ProgramProblem(Problem):
         all_passed = self._template is None and "input" in self._fields
         if not all_passed and (unused := [name for name in self.x_names if name not in self._fields]):
             raise InputError(f"The program never gets {listing(unused)}; add {{{unused[0]}}} or {{input}}.")
-
-
-def last_numbers(text: str) -> list[float]:
-    """The last block of lines that hold only numbers; a log before or after it does not matter."""
-    block: list[list[float]] = []
-    for line in reversed(text.splitlines()):
-        try:
-            block.append([float(word) for word in re.findall(r"[^\s,;\[\]()]+", _FORTRAN_EXPONENT.sub("e", line))])
-        except ValueError:
-            if any(block):
-                break
-    if not any(block):
-        raise InputError("the program gave no line of numbers")
-    return [number for line in reversed(block) for number in line]
 
 
 def _fill(text: str, fields: Mapping[str, object]) -> str:

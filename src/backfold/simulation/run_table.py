@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from backfold.data import declarations
 from backfold.data.files import atomic
+from backfold.data.records import journal_of
 from backfold.errors import InputError
-from backfold.notes import note
+from backfold.notes import note, warn
 from backfold.problems.problem import Problem
 from backfold.simulation.description import numbered_outputs
 from backfold.simulation.journal import Journal
@@ -29,20 +31,21 @@ def run_table(problem: Problem, runs: Runs, y_names: tuple[str, ...] = ()) -> "p
         reason, count = reasons.most_common(1)[0]
         if runs.failed.all():
             raise InputError(f"Every run of {problem.name} failed, most often with: {reason}")
-        note(f"{reasons.total():,} of {len(runs):,} runs failed and have no y; {count:,} with: {reason}")
+        warn(f"{reasons.total():,} of {len(runs):,} runs failed and have no y; {count:,} with: {reason}")
     y_names = problem.y_names or y_names or numbered_outputs(runs.y.shape[1])
     if clashes := set(y_names) & set(problem.x_names):
         y_names = tuple(f"output_{name}" if name in clashes else name for name in y_names)
     table = pd.DataFrame(runs.y, columns=list(y_names))
     if not isinstance(problem, JointDraws):
         table = pd.concat([pd.DataFrame(runs.x, columns=list(problem.x_names)).infer_objects(), table], axis=1)
+        table.attrs[declarations.KEY] = declarations.describe(problem.parameters)
     table.attrs["failures"] = _Reasons((int(row), runs.reasons[row]) for row in np.flatnonzero(runs.failed))
     return table
 
 
 def companions(table: Path) -> tuple[Path, Path]:
     """The names of a table's journal and of its failures."""
-    return table.with_name(f"{table.name}.journal"), table.with_name(f"{table.stem}.failures.csv")
+    return journal_of(table), table.with_name(f"{table.stem}.failures.csv")
 
 
 class RunFiles:

@@ -7,12 +7,16 @@ import numpy as np
 
 from backfold.data.arrays import Array
 
+# A NaN with a mark of its own, as R's NA is: an output that the simulator masked, which does not fail its run.
+_BLANK_BITS = 0x7FF80000000007A2
+BLANK = np.uint64(_BLANK_BITS).view(np.float64)
+
 
 @dataclass(frozen=True)
 class Runs:
     """Run numbers (rows,), x (rows, D), y (rows, M), and why each run failed: "" if it did not.
 
-    A failed run's y is all NaN.
+    A failed run's y is all NaN. So is an output that the simulator masked.
     """
 
     numbers: Array
@@ -52,12 +56,17 @@ class Runs:
 
     def with_width(self, width: int) -> "Runs":
         """Runs with `width` outputs (0: the most common count). A run that gave another count has failed."""
-        counts = np.isfinite(self.y).sum(axis=1)
+        counts = count_outputs(self.y)
         width = width or int(np.bincount(counts[~self.failed], minlength=1).argmax())
         odd = ~self.failed & (counts != width)
         reasons = self.reasons.copy()
         reasons[odd] = [miscount(count, width) for count in counts[odd]]
         return Runs(self.numbers, self.x, np.where(odd[:, None], np.nan, _resized(self.y, width)), reasons)
+
+
+def count_outputs(y: Array) -> Array:
+    """How many numbers and blanks each row has."""
+    return np.count_nonzero(np.isfinite(y) | (y.view(np.uint64) == _BLANK_BITS), axis=1)
 
 
 def miscount(count: int, expected: int) -> str:

@@ -5,7 +5,6 @@ import numpy as np
 from backfold.data.arrays import Array
 from backfold.data.parameter import Parameter
 from backfold.problems.problem import Problem
-from backfold.simulation.fingerprint import code_digest
 from backfold.simulation.traits import batch_size
 
 _BITS = 30
@@ -26,7 +25,7 @@ class JointDraws(Problem):
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self.name, self.batch, self.code = problem.name, batch_size(problem), code_digest(problem)
+        self.name, self.batch = problem.name, batch_size(problem)
         self.parameters = tuple(Parameter(f"unit_{name}", 0, 1) for name in problem.x_names)
         self.y_names = (*problem.x_names, *problem.y_names)
 

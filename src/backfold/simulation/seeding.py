@@ -13,7 +13,7 @@ import numpy as np
 
 from backfold.problems.problem import Problem
 
-_KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class Seeder:
@@ -27,7 +27,7 @@ class Seeder:
         # The two modules have the methods of the generators that they hide.
         self._generators: dict[str, Any] = {"numpy.random": np.random, "random.random": random}
         for name, value in sorted(_at_hand(problem).items()):
-            if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom):
+            if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
                 self._generators[name] = value
         if hasattr(sys.modules.get("torch"), "default_generator"):
             self._generators["torch.random"] = sys.modules["torch"].default_generator
@@ -77,10 +77,10 @@ def _at_hand(problem: Problem) -> dict[str, Any]:
         function = function.func
     found |= getattr(getattr(function, "__self__", function), "__dict__", {})
     function = inspect.unwrap(function if inspect.isroutine(function) else function.__call__)
-    return found | getattr(function, "__globals__", {}) | closure_of(function)
+    return found | getattr(function, "__globals__", {}) | _closure(function)
 
 
-def closure_of(function: Any) -> dict[str, Any]:
+def _closure(function: Any) -> dict[str, Any]:
     """The variables that a nested function takes from the functions around it."""
     found = {}
     for position, cell in enumerate(getattr(function, "__closure__", None) or ()):

@@ -5,7 +5,7 @@ from backfold.problems import PROBLEMS, Problem
 DEFAULT_BATCH = 256
 
 
-def is_built_in(problem: Problem) -> bool:
+def is_built_in(problem: object) -> bool:
     return type(problem) in PROBLEMS.values()
 
 

@@ -10,7 +10,7 @@ from backfold.simulation.process import Lost, Process
 TRIES = 2
 
 
-class Crew:
+class Supervisor:
     """Gives each calling thread a process that holds the function, and replaces those that die."""
 
     def __init__(self, packed: bytes, threads: int) -> None:
