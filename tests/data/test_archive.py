@@ -1,8 +1,10 @@
+from dataclasses import asdict, dataclass
+
 import numpy as np
 import pytest
 
 import backfold as bf
-from backfold.data.archive import read_archive, write_archive
+from backfold.data.archive import from_entries, read_archive, write_archive
 
 DESCRIPTION = {"name": 'é, "checksum": 1', "scale": 1.2345678901234567e-05, "inner": {"a": 1, "checksum": 2}}
 ARRAYS = {"a": np.arange(6, dtype=np.float32).reshape(2, 3), "b": np.array(True), "none": np.empty((0, 2))}
@@ -30,3 +32,19 @@ def test_every_flipped_bit_is_detected(tmp_path):
         path.write_bytes((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
         with pytest.raises(bf.InputError, match=r"damaged|not written by backfold"):
             opened(path)
+
+
+@dataclass
+class Entries:
+    count: int
+    share: float | None
+    shares: dict[str, float]
+
+
+@pytest.mark.parametrize("change", [{"count": 1.5}, {"share": "1"}, {"shares": {"a": [1]}}, {"share": 10**400}])
+def test_an_entry_of_another_type_is_damage(tmp_path, change):
+    good = Entries(1, None, {"a": 1})
+    assert from_entries(Entries, asdict(good)) == good
+    write_archive(tmp_path / "m", "model", 3, {"entries": asdict(good) | change}, {})
+    with pytest.raises(bf.InputError, match="damaged"), read_archive(tmp_path / "m", "model", 3) as (description, _):
+        from_entries(Entries, description["entries"])

@@ -1,11 +1,13 @@
 """The file that holds anything trained: safetensors arrays and one JSON description. It never runs code."""
 
 import json
+import math
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -13,12 +15,14 @@ from safetensors.numpy import save
 
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike, atomic
+from backfold.data.records import DAMAGE
 from backfold.errors import InputError
+
+Record = TypeVar("Record")
 
 _KEY = "backfold"
 _LAST_ENTRY = ', "checksum": '
-# What a description with missing, mistyped or contradictory entries raises while it is interpreted.
-_DAMAGE = (SafetensorError, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+_DAMAGE = (*DAMAGE, SafetensorError, MemoryError, RuntimeError)
 
 
 def write_archive(
@@ -26,7 +30,7 @@ def write_archive(
 ) -> None:
     """Write atomically. `kind` says what the file holds, such as "model"."""
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    if not all(np.isfinite(array).all() for array in arrays.values()):
+    if not _all_finite(arrays):
         raise InputError(f"The {kind} holds numbers that are not finite, so it was not saved; train it again.")
     entries = json.dumps({"kind": kind, "format": version, **description}, allow_nan=False).removesuffix("}")
     with atomic(path) as scratch:
@@ -49,7 +53,7 @@ def read_archive(path: PathLike, kind: str, newest: int) -> Iterator[tuple[dict[
         if description["format"] > newest:
             state = "has" if whole else "is damaged, or has"
             raise _Refusal(f"{path} {state} the newer format {description['format']}; upgrade backfold to open it.")
-        if not whole:
+        if not whole or not _all_finite(arrays):
             raise ValueError("checksum")
         if description["kind"] != kind:
             raise _Refusal(f"{path} holds a {description['kind']}, not a {kind}.")
@@ -60,8 +64,38 @@ def read_archive(path: PathLike, kind: str, newest: int) -> Iterator[tuple[dict[
         raise InputError(f"{path} is damaged or is not a backfold {kind}; copy or train it again.") from error
 
 
+def from_entries(cls: type[Record], entries: Mapping[str, Any]) -> Record:
+    """A dataclass from entries of a description. One of the wrong type is damage now, and not a crash later."""
+    hints = get_type_hints(cls)
+    return cls(**{name: of_type(hints[name], value) for name, value in entries.items()})
+
+
+def of_type(hint: Any, value: Any) -> Any:
+    """The value of an entry, which must be what the type hint says."""
+    if not _is_a(hint, value):
+        raise TypeError(f"{value!r} is no {hint}")
+    return value
+
+
+def _is_a(hint: Any, value: Any) -> bool:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is UnionType:
+        return any(_is_a(part, value) for part in parts)
+    if origin is dict:
+        return isinstance(value, dict) and all(_is_a(parts[1], item) for item in value.values())
+    if origin in (list, tuple):
+        return isinstance(value, list) and all(_is_a(parts[0], item) for item in value)
+    if hint is float:
+        return isinstance(value, int | float) and math.isfinite(value)
+    return isinstance(value, hint)
+
+
 class _Refusal(Exception):
     """A file that is whole but not the right one."""
+
+
+def _all_finite(arrays: Mapping[str, Array]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays.values())
 
 
 def _sealed(entries: str, arrays: Mapping[str, Array]) -> str:
