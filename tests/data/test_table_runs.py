@@ -8,6 +8,7 @@ from scipy.io import savemat
 from backfold.data.tables.layout import Layout
 from backfold.data.tables.runs import read_runs
 from backfold.errors import InputError
+from backfold.notes import BackfoldWarning
 
 X, Y = np.random.default_rng(0).random((30, 2)), np.random.default_rng(1).random((30, 4))
 WAVES = ["400", "450", "532", "633"]
@@ -70,6 +71,8 @@ def test_the_count_of_runs_settles_a_header_of_numbers(save):
 def test_one_label_spelled_in_two_ways_is_refused(save):
     with pytest.raises(InputError, match="'Au' and 'AU'"):
         read_runs(save(TABLE.assign(m=["Au"] * 29 + ["AU"])), "a,b,m")
+    with pytest.warns(BackfoldWarning, match="two categories"):
+        assert read_runs(save(TABLE.assign(m=["Co", "CO"] * 15)), "a,b,m")[0]["m"].nunique() == 2
 
 
 def test_doubtful_shapes(save):
@@ -99,8 +102,40 @@ def test_blank_rows_in_different_places_shift_nothing(save):
 def test_two_files_that_share_columns(save):
     x = TABLE[["a", "b"]].assign(id=range(30))
     check(read_runs(save(x, TABLE.assign(id=range(30)))), list(TABLE))
+    check(read_runs(save(x[["a", "b"]], TABLE[::-1])), list(TABLE))
+
+
+SHUFFLED = np.random.default_rng(3).permutation(30)
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (("id", "id"), range(30)),
+        (("job_id", "job_id"), range(500, 800, 10)),
+        (("name", "name"), [f"DP {i}" for i in range(30)]),
+        (("design", "file"), [f"r{i}" for i in range(30)]),
+        (("", ""), [f"r{i}" for i in range(30)]),
+    ],
+)
+def test_two_files_are_matched_by_their_labels(save, names, labels):
+    x, y = (TABLE[columns].set_axis(list(labels)) for columns in (["a", "b"], WAVES))
+    x, y = (table.reset_index(names=name or "Unnamed: 0") for table, name in zip((x, y), names, strict=True))
+    check(read_runs(save(x, y.iloc[SHUFFLED])), list(TABLE))
+    with pytest.warns(BackfoldWarning, match="y lacks 2 runs"):
+        runs = read_runs(save(x, y.iloc[SHUFFLED[2:]]))
+    check(runs, list(TABLE), y=np.where(np.isin(range(30), SHUFFLED[:2])[:, None], np.nan, Y))
+
+
+def test_labels_that_disagree_are_refused(save):
+    x, y = TABLE[["a", "b"]], TABLE[WAVES]
+    with pytest.raises(InputError, match="no run whose id is 30"):
+        read_runs(save(x.assign(id=range(30)), y.assign(id=range(1, 31))))
+    with pytest.raises(InputError, match="different orders"):
+        read_runs(save(x.assign(run=range(30)), y.assign(case=SHUFFLED)))
     with pytest.raises(InputError, match="same order"):
-        read_runs(save(x, TABLE.assign(id=range(30))[::-1]))
+        read_runs(save(x.assign(id=np.arange(30) // 2), y.assign(id=SHUFFLED // 2)))
+    check(read_runs(save(x.assign(timestamp=range(30)), y.assign(timestamp=range(50, 80)))), list(TABLE))
 
 
 def test_arrays(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from backfold.data.tables import text
 from backfold.data.tables.read import read_table
-from backfold.data.tables.stretch import split_at_once
+from backfold.data.tables.text import split_at_once
 from backfold.errors import InputError
 
 VALUES = np.random.default_rng(0).normal(size=(600, 3)).round(4)

@@ -139,9 +139,8 @@ def test_edges(read, text, names, rows):
         ("46,oops,3\n" + BODY, "Line 1 has 'oops'"),
         ("a,b\n1,failed\n2,failed\n3,0.5\n", "Line 2 has 'failed'"),
         ("a,b\n10 nm,1\n20 nm,2\n", "Line 2 has '10 nm'"),
-        ("a,b\n1,1+2i\n2,3-1i\n", "Line 2 has '1\\+2i'"),
         ("a,b\n1,10²\n2,3\n", "Line 2"),
-        ("a,b\n1,>=2\n", "Line 2 has '>=2'"),
+        ("a,b\n1,>=2\n2,3\n", "Line 2 has '>=2'"),
         (CLEAN.replace("1.25,", ""), "Line 3 has 2 cells"),
         (CLEAN.replace("3000", "3,000"), "Line 3 has 4 cells"),
         ("a,b\n0,5,1,5\n0,7,2,5\n", "Line 1 has 2 names"),
@@ -160,7 +159,6 @@ def test_edges(read, text, names, rows):
         ("0,0.25,0.5,0.75,1\n0.1,0.5,0.2,0.9,0.3\n", "--header"),
         ('a,b\n1,"x\n2,y\n', "Line 2 opens a quote"),
         ("a,b\n1,1.5e-05\n2,2.5e-05\n3,3.5e-0", "Line 4 seems cut off"),
-        ("m,a\nAg,1\nAu,2\nTotal,3\n", "Line 4"),
         (bytes(range(256)), "not text"),
     ],
 )
@@ -180,7 +178,38 @@ def test_options_settle_doubts(read):
     check(read("a,46,98,12\nb,0.5,1.25,0.75\nc,-0.002,3000,4\n", runs_in="columns"), ["a", "b", "c"], ROWS)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("rows", [1, 3000])
+def test_symbols_in_names_survive_each_encoding(read, encoding, rows):
+    western = ["gap (µm)", "Größe", "d (Å)", "é", "T ±1 °C"]
+    for name in western + ["λ (nm)", "Δn", "R (Ω)", "波长", "Длина"] * (encoding != "cp1252"):
+        assert list(read((f"{name},R\n" + "1.5,2e-3\n" * rows).encode(encoding))) == [name, "R"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f,z\n1,1+2i\n2,3\n3,-0.5i\n4,\n",
+        "f;z\n1;1,0+2,0i\n2;3,0\n3;0-0,5i\n4;NaN\n",
+        " f z\n 1 (1.0+2.0j)\n 2 (3+0j)\n 3 (0-5e-1j)\n 4 (nan+0j)\n",
+        "f z\n1   1.0000 + 2.0000i\n2   3.0000 + 0.0000i\n3   0.0000 - 0.5000i\n4 NaN\n",
+        "f z\n1 ( 1.0D0, 2.0D0)\n2 ( 3.0, 0.0)\n3 ( 0.0,-0.5)\n4 NaN\n",
+        "f\tz\n1\t1.0e+00,2.0e+00\n2\t3.0e+00,0.0e+00\n3\t0.0e+00,-5.0e-01\n4\t\n",
+    ],
+)
+def test_complex_numbers_are_one_column(read, text):
+    expected = pd.DataFrame({"f": [1.0, 2, 3, 4], "z": [1 + 2j, 3, -0.5j, NAN]})
+    pd.testing.assert_frame_equal(read(text), expected, check_exact=True)
+
+
 def test_labels_stay_text(read):
+    assert read("m,a\n1.10,1\nAg,2\n1.1,3\nAu,4\n007,5\nCu,6\nAl,7\nPt,8\n")["m"].tolist()[:5] == [
+        "1.10",
+        "Ag",
+        "1.1",
+        "Au",
+        "007",
+    ]
     assert read("m,a\nAg,-\nAu,1\n")["m"].tolist() == ["Ag", "Au"]
     frame = read('metal,a\nAg,1\n"gold, thin",2\nNa,3\nnone,4\n6061,5\nN/A,6\n Ag ,7\n')
     assert frame["metal"].dtype == "str"
@@ -226,6 +255,9 @@ def test_late_surprises_are_read_across_batches(read, monkeypatch):
     monkeypatch.setattr(grid, "_BATCH_CELLS", 50)
     head = "a;b\n" + "1;2\n" * 1000
     assert read(head + "0,4;0.5\n").iloc[-1].tolist() == [0.4, 0.5]
+    assert read(head + "3;1+2i\n" + "1;2\n" * 100)["b"].tolist() == [2] * 1000 + [1 + 2j] + [2] * 100
+    with pytest.raises(InputError, match=r"Line 2 has 1\.234.*--decimal"):
+        read(head.replace("1;2", "1.234;2", 1) + "0,4;5\n")
     with pytest.raises(InputError, match="Line 1002 has 'x'"):
         read(head + "3;x\n")
 

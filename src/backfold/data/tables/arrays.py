@@ -14,7 +14,7 @@ from backfold.data.tables.binary import OPENERS, Catalogue
 from backfold.data.tables.grid import gather
 from backfold.data.tables.layout import Layout
 from backfold.data.tables.limits import MOST_CELLS, check_limit, check_shape
-from backfold.data.tables.spelling import keep_apostrophe
+from backfold.data.tables.spelling import Kind, kind_of
 from backfold.data.tables.table import Table
 from backfold.errors import InputError, listing
 
@@ -42,7 +42,7 @@ def read_arrays(path: Path, layout: Layout, ranges: bool, names: list[str] | Non
         parts = [_columns(name, _oriented(catalogue[name].load(), rows, layout), ranges) for name in names]
     frame = pd.concat([part for part, _ in parts], axis=1, ignore_index=True)
     labels = [label for _, own in parts for label in own]
-    table = Table(frame, [f"array {names[0]}"] if len(names) == 1 and len(catalogue) > 1 else [])
+    table = Table(frame, (f"array {names[0]}",) if len(names) == 1 and len(catalogue) > 1 else ())
     if len(names) == 1 and labels[0] == f"{names[0]}_1" or re.fullmatch(r"arr_\d+", labels[0]):  # noqa: RUF021
         return table.with_first_row_as_names() if layout.header == "yes" else table
     return table.with_names(labels)
@@ -87,12 +87,14 @@ def _columns(name: str, values: Array, ranges: bool) -> tuple[pd.DataFrame, list
     """The columns of a matrix, and a name for each."""
     width = values.shape[1]
     labels = [name] if width == 1 else [f"{name}_{j + 1}" for j in range(width)]
-    if values.dtype.names or values.dtype.kind == "c":
-        fields = {key: values[key].reshape(len(values), -1) for key in values.dtype.names or ()}
-        fields = fields or {f"{name}_re": values.real, f"{name}_im": values.imag}
-        parts = [_columns(key, part, ranges) for key, part in fields.items()]
+    if values.dtype.names:
+        parts = [_columns(key, values[key].reshape(len(values), -1), ranges) for key in values.dtype.names]
         return pd.concat([part for part, _ in parts], axis=1), [label for _, own in parts for label in own]
-    if values.dtype.kind in "biuf":
-        return pd.DataFrame(values.astype(float, copy=False), copy=False), labels
-    texts = ([keep_apostrophe(cell) for cell in row] for row in values.astype(str).tolist())
-    return gather(enumerate(texts, start=1), width, None).to_frame(labels, ranges), labels
+    if values.dtype.kind in "biufc":
+        kind = complex if values.dtype.kind == "c" else float
+        return pd.DataFrame(values.astype(kind, copy=False), copy=False), labels
+    texts = (np.char.decode(values) if values.dtype.kind == "S" else values.astype(str)).tolist()
+    # A column of text is labels, but a matrix of text is how NumPy holds a table of labels and numbers.
+    if width == 1 and not (ranges and any(kind_of(text) is Kind.RANGE for (text,) in texts)):
+        return pd.DataFrame([text or None for (text,) in texts], dtype="str"), labels
+    return gather(enumerate(texts, start=1), width, None).to_frame(labels, ranges).reset_index(drop=True), labels

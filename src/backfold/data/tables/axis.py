@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from backfold.data.arrays import Array
-from backfold.data.tables.spelling import POINT_NUMBER
+from backfold.data.numbers import NUMBER
 
 Verdict = Literal["yes", "no", "unclear"]
 
@@ -30,13 +30,16 @@ def numbers_header(frame: pd.DataFrame) -> Verdict:
     if len(frame) < 2:
         return "no"
     top = frame.iloc[:1000]
+    if (complex_columns := top.select_dtypes(complex).to_numpy()).size:
+        real_on_top = not complex_columns[0].imag.any() and complex_columns[1:].imag.any(axis=0).all()
+        return "yes" if real_on_top and top.shape[1] == complex_columns.shape[1] > 1 else "no"
     labels: pd.DataFrame = top.select_dtypes("str")
     first = pd.to_numeric(top.iloc[0].drop(labels.columns), errors="coerce").to_numpy(float)
     if not len(first) or not np.isfinite(first).all() or not is_axis(first):
         return "no"
     rest = top.iloc[1:].drop(columns=labels.columns)
     for name in rest.columns[rest.dtypes == np.dtype(object)]:  # a range counts as its first number
-        rest[name] = rest[name].astype(str).str.extract(f"({POINT_NUMBER})", expand=False).astype(float)
+        rest[name] = rest[name].astype(str).str.extract(f"({NUMBER['point']})", expand=False).astype(float)
     with np.errstate(all="ignore"):
         verdict = _compare(first, np.nan_to_num(rest.to_numpy(float), posinf=0, neginf=0))
     # "metal" above a column of Ag and Au

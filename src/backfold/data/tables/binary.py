@@ -14,6 +14,8 @@ from backfold.data.arrays import Array
 from backfold.data.tables.limits import MOST_CELLS, check_limit, check_shape
 from backfold.errors import InputError
 
+_LONGEST_HEADER = 1_000_000  # NumPy's own limit holds only about 500 named fields
+
 
 class Stored(NamedTuple):
     """An array that is loaded only when wanted."""
@@ -41,16 +43,16 @@ def _numpy_array(opener: Callable[[], IO[bytes]], size: int) -> Stored:
     npy = np.lib.format
     with opener() as file:
         old = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = npy.read_array_header_1_0(file) if old else npy.read_array_header_2_0(file)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file, _LONGEST_HEADER)
 
     def load() -> Array:
         if dtype.hasobject:
             raise InputError("It holds pickled objects, which could run code; save arrays of numbers or strings.")
         check_limit(size, 16 * MOST_CELLS, "bytes")
-        if math.prod(shape) * dtype.itemsize > size:
+        if math.prod(shape) * max(dtype.itemsize, 1) > size:
             raise InputError("It is shorter than its header says; copy or save it again.")
         with opener() as file:
-            return npy.read_array(file, allow_pickle=False)
+            return npy.read_array(file, allow_pickle=False, max_header_size=_LONGEST_HEADER)
 
     return Stored(shape, load)
 
@@ -67,7 +69,7 @@ def _hdf5(path: Path) -> Iterator[Catalogue]:
         # Deflate shrinks data 1,032 times at most, so anything beyond that was never written.
         if dataset.nbytes > 2000 * dataset.id.get_storage_size():
             raise InputError(f"{dataset.name} declares numbers that were never written; save it again.")
-        values = dataset.asstr()[()].astype(str) if h5py.check_string_dtype(dataset.dtype) else dataset[()]
+        values = dataset.asstr("utf-8")[()].astype(str) if h5py.check_string_dtype(dataset.dtype) else dataset[()]
         if values.dtype.names == ("real", "imag"):
             values = values["real"] + 1j * values["imag"]
         return values.T if "MATLAB_class" in dataset.attrs else values
@@ -80,7 +82,11 @@ def _hdf5(path: Path) -> Iterator[Catalogue]:
         if isinstance(item, h5py.Dataset) and item.shape and numeric and not name.startswith("#"):
             found[name] = Stored(item.shape[::-1] if matlab else item.shape, partial(load, item))
 
-    with h5py.File(path, "r", locking=False) as file:
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except OSError:  # This process has it open, and HDF5 then insists on the same locking.
+        file = h5py.File(path, "r")
+    with file:
         file.visititems(visit)  # passes over soft and external links
         yield found
 
@@ -89,6 +95,7 @@ def _hdf5(path: Path) -> Iterator[Catalogue]:
 def _matlab(path: Path) -> Iterator[Catalogue]:
     import h5py
     from scipy.io import loadmat, whosmat
+    from scipy.io.matlab import matfile_version, varmats_from_mat
 
     if h5py.is_hdf5(path):
         with _hdf5(path) as found:
@@ -96,10 +103,14 @@ def _matlab(path: Path) -> Iterator[Catalogue]:
         return
 
     def load(name: str) -> Array:
-        return loadmat(path, variable_names=[name])[name]
+        return loadmat(sources[name], variable_names=[name])[name]
 
+    with path.open("rb") as file:
+        # SciPy stumbles over an object such as a string or a table, so each variable is taken alone.
+        parts = varmats_from_mat(file) if matfile_version(file)[0] else [(name, path) for name, *_ in whosmat(file)]
+    sources = {name: part for name, part in parts if name not in ("None", "")}
     found = {}
-    for name, shape, kind in whosmat(path):
+    for name, shape, kind in (variable for part in dict.fromkeys(sources.values()) for variable in whosmat(part)):
         check_limit(math.prod(shape), MOST_CELLS, "cells")
         if _is_matlab_number(kind):
             found[name] = Stored(shape, partial(load, name))
@@ -118,14 +129,29 @@ def _is_matlab_number(kind: str) -> bool:
 @contextmanager
 def _parquet(path: Path) -> Iterator[Catalogue]:
     import pyarrow as pa
+    import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
     def load(name: str) -> Array:
         column = file.read([name], use_threads=False).column(name)
-        if pa.types.is_nested(column.type):  # a spectrum in each row
-            return np.stack(column.to_numpy())
-        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-            return column.to_numpy()
+        if not pa.types.is_nested(column.type) or pa.types.is_struct(column.type):
+            return flat(column)
+        # A spectrum in each row, or none where a run failed
+        column = column.combine_chunks()
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        if len(set(lengths) - {0}) > 1:
+            raise InputError(f"The lists in {name!r} differ in length; put them on one grid.")
+        check_shape(rows, lengths.max())
+        cells = flat(column.flatten())
+        values = np.full((rows, lengths.max() or 1), np.nan, np.result_type(cells, float))
+        values[lengths > 0] = cells.reshape(-1, values.shape[1])
+        return values
+
+    def flat(column: Any) -> Array:
+        if pa.types.is_struct(column.type) and [field.name for field in column.type] == ["real", "imag"]:
+            return np.stack([flat(part) for part in column.flatten()], axis=1).astype(float).view(complex)[:, 0]
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
+            return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return np.array(["" if cell is None else str(cell) for cell in column.to_pylist()], dtype=object)
 
     with path.open("rb") as source, pq.ParquetFile(source) as file:

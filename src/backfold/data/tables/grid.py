@@ -2,8 +2,9 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from backfold.data.arrays import Array
-from backfold.data.tables import spelling
+from backfold.data.numbers import COMPLEX, IN_DOUBT, NUMBER, plain, range_ends, to_complex, to_number
+from backfold.data.tables.decimal_mark import DecimalMark, matches
 from backfold.data.tables.limits import check_shape
-from backfold.data.tables.spelling import Kind
-from backfold.data.tables.stretch import Stretch
+from backfold.data.tables.spelling import SUMMARY, Kind, kind_of, to_name, to_text
 from backfold.errors import InputError
 
 _BATCH_CELLS = 100_000
-_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}%s[0-9]{3}$"
-_BLANK = -1
+
+
+class Stretch(NamedTuple):
+    """Whole rows of data on consecutive lines: the first line's number, and all cells as one Arrow array."""
+
+    line: int
+    cells: Any
 
 
 @dataclass(frozen=True)
@@ -28,169 +34,211 @@ class Grid:
 
     numbers: Array
     """(rows, columns), NaN where a cell holds no number."""
+    imaginary: Array | None
+    """Like `numbers`, if any is complex; NaN where a cell is not."""
     lines: Array
-    """(rows, columns), the line of the file that each cell is on."""
-    words: list[str]
+    """The line of the file that each row is on."""
+    words: Array
     places: Array
-    """(cells, 3): the row, the column and the index in `words` of each cell of text."""
+    """(cells, 4): the row, the column, the line and the index in `words` of each cell of text."""
+    decimal: str | None
 
     def transposed(self) -> "Grid":
-        return Grid(self.numbers.T, self.lines.T, self.words, self.places[:, [1, 0, 2]])
+        return replace(
+            self,
+            numbers=self.numbers.T,
+            imaginary=None if self.imaginary is None else self.imaginary.T,
+            lines=np.arange(self.numbers.shape[1]) + 1,
+            places=self.places[:, [1, 0, 2, 3]],
+        )
 
-    def below(self, row: int) -> "Grid":
-        places = self.places[self.places[:, 0] >= row] - [row, 0, 0]
-        return Grid(self.numbers[row:], self.lines[row:], self.words, places)
+    def without(self, rows: Sequence[int]) -> "Grid":
+        if not rows:
+            return self
+        kept = ~np.isin(np.arange(len(self.lines)), rows)
+        places = self.places[kept[self.places[:, 0]]]
+        places[:, 0] = kept.cumsum()[places[:, 0]] - 1
+        imaginary = None if self.imaginary is None else self.imaginary[kept]
+        return replace(self, numbers=self.numbers[kept], imaginary=imaginary, lines=self.lines[kept], places=places)
 
     def top(self, count: int) -> list[list[str]]:
         """The first rows as text."""
-        rows = [["" if np.isnan(v) else spelling.to_name(v) for v in row] for row in self.numbers[:count]]
-        for row, column, word in self.places[self.places[:, 0] < count]:
+        rows = [["" if np.isnan(value) else to_name(value) for value in row] for row in self.numbers[:count]]
+        for row, column, _, word in self.places[self.places[:, 0] < count]:
             rows[row][column] = self.words[word]
         return rows
 
+    def summaries(self) -> dict[int, str]:
+        """The rows that start with a label such as Mean or Std, unless it is one category among others."""
+        rows, columns, _, codes = self.places.T
+        sums_up = np.array([bool(SUMMARY.fullmatch(word)) for word in self.words], bool)[codes]
+        if not sums_up.any():
+            return {}
+        column = columns[sums_up].min()
+        labels = pd.Series(self.words[codes], rows)
+        found = labels[sums_up & (columns == column) & np.isnan(self.numbers[rows, :column]).all(axis=1)]
+        if not labels[~sums_up & (columns == column) & np.isnan(self.numbers[rows, column])].is_unique:
+            found = found[(found.index >= len(self.lines) - len(found)) & ~found.duplicated(keep=False)]
+        certain = any((label := SUMMARY.fullmatch(text)) and label["certain"] for text in found)
+        enough = len(self.lines) - len(found) >= max(len(found), 2 if certain else 10)
+        return dict(zip(found.index, found, strict=True)) if enough else {}
+
     def to_frame(self, names: Sequence[str] | None, ranges: bool) -> pd.DataFrame:
-        """Columns of float64 or str, numbered; `names` serve the messages."""
-        frame = pd.DataFrame(self.numbers, copy=False)
-        words = np.array(self.words, dtype=object)
-        kinds = np.array([spelling.kind_of(word) for word in self.words], dtype=object)
+        """Numbered columns of float64, complex128 or str, indexed by line; `names` serve the messages."""
+        frame = pd.DataFrame(self.numbers, index=self.lines, copy=False)
+        if self.imaginary is not None:
+            for index in np.flatnonzero(~np.isnan(self.imaginary).all(axis=0)).tolist():
+                values = self.numbers[:, index].astype(complex)
+                np.copyto(values.imag, self.imaginary[:, index], where=~np.isnan(self.imaginary[:, index]))
+                frame[index] = values
+        kinds = np.array([kind_of(word) for word in self.words], dtype=object)
+        texts = np.array([to_text(word) for word in self.words], dtype=object)
         for column, cells in pd.DataFrame(self.places).groupby(1):
-            index, rows, codes = int(str(column)), cells[0].to_numpy(), cells[2].to_numpy()
+            index, (rows, _, lines, codes) = int(str(column)), cells.to_numpy().T
             numbers, kind = self.numbers[:, index], kinds[codes]
-            if _holds_labels(numbers[~np.isnan(numbers)], codes, kind):
-                labels = pd.Series(numbers, dtype=object).map(spelling.to_name, na_action="ignore")
-                values = labels.to_numpy(dtype=object, copy=True)
-                values[rows] = words[codes]
-                frame[index] = pd.Series(values, dtype="str")
+            if _holds_labels(numbers[~np.isnan(numbers)], codes, kind, ranges):
+                labels = pd.Series(numbers, dtype=object).map(to_name, na_action="ignore").to_numpy(object, copy=True)
+                labels[rows] = texts[codes]
+                frame[index] = pd.array(labels, dtype="str")
                 continue
             kept = (kind == Kind.RANGE) & ranges
-            if (wrong := np.flatnonzero(~kept & (kind != Kind.GAP))).size:
-                line, word = self.lines[rows[wrong[0]], index], words[codes[wrong[0]]]
-                raise _not_a_number(line, word, repr(names[index]) if names else str(index + 1))
+            if (wrong := np.flatnonzero(~kept & (kind != Kind.GAP) & (kind != Kind.NUMBER))).size:
+                name = repr(names[index]) if names else str(index + 1)
+                raise _not_a_number(lines[wrong[0]], texts[codes[wrong[0]]], name)
             if kept.any():
-                values = numbers.astype(object)
-                values[rows[kept]] = [word.replace(",", ".") for word in words[codes[kept]]]
-                frame[index] = pd.Series(values, dtype=object)
+                values = frame[index].to_numpy(object)
+                which, distinct = pd.factorize(texts[codes[kept]])
+                values[rows[kept]] = np.array([self._plain_range(text) for text in distinct], dtype=object)[which]
+                frame[index] = pd.Series(values, self.lines, dtype=object)
         return frame
 
+    def _plain_range(self, text: str) -> str:
+        """A range with its numbers as Python spells them, so that they are no longer in doubt."""
+        if "," not in text and self.decimal != "comma":
+            return text
+        low, high = (plain(end, self.decimal) for end in range_ends(text) or ())
+        return f"{low}..{high}" if low and high else f">={low}" if low else f"<={high}"
 
-def gather(rows: Iterable[tuple[int, Sequence[str]] | Stretch], width: int, decimal: str | None) -> Grid:
+
+def gather(
+    rows: Iterable[tuple[int, Sequence[str]] | Stretch], width: int, decimal: str | None, points_may_group: bool = False
+) -> Grid:
     """The grid of (line number, cells) pairs, each of `width` cells, and of stretches of such rows."""
-    numbers, lines, places = array("d"), array("q"), array("q")  # these grow in place
+    numbers, imaginary, lines, places = array("d"), array("d"), array("q"), array("q")  # these grow in place
     words: dict[str, int] = {}
-    marks = _DecimalMark(decimal)
+    marks, labelled = DecimalMark(decimal, width), np.zeros(width, bool)
     for batch_lines, cells in _batches(rows, width):
         check_shape(len(lines) + len(batch_lines), width)
-        try:
-            values = _cast(marks.settle(cells, batch_lines) if marks.mark == "comma" else cells)
-        except pa.ArrowInvalid:
-            cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
-            values, codes = _convert(marks.settle(cells, batch_lines), words)
-            at = np.flatnonzero(codes != _BLANK)
-            places.frombytes(np.stack([at // width + len(lines), at % width, codes[at]], axis=1).tobytes())
-        numbers.frombytes(values.tobytes())
+        marks.weigh(cells, batch_lines)
+        if (values := None if marks.mark == "comma" or labelled.any() else _cast(cells)) is None:
+            cells = pc.utf8_trim_whitespace(cells)
+            values, imag, listed = _convert(cells, marks.mark, labelled)
+            if imaginary or not np.isnan(imag).all():
+                imaginary.frombytes(np.append(np.full(len(numbers) - len(imaginary), np.nan), imag).tobytes())
+            at, texts = np.flatnonzero(listed), cells.filter(listed).dictionary_encode()
+            codes = np.array([words.setdefault(text, len(words)) for text in texts.dictionary.to_pylist()], np.int64)
+            found = at // width + len(lines), at % width, np.array(batch_lines)[at // width], codes[texts.indices]
+            places.frombytes(np.stack(found, axis=1).tobytes())
+        numbers.frombytes(values.data.cast("B"))
         lines.extend(batch_lines)
-    matrix = np.frombuffer(numbers).reshape(-1, width)
-    cell_lines = np.broadcast_to(np.frombuffer(lines, np.int64)[:, None], matrix.shape)
-    return Grid(matrix, cell_lines, list(words), np.frombuffer(places, np.int64).reshape(-1, 3))
+    marks.confirm(points_may_group)
+    if imaginary:
+        imaginary.frombytes(np.full(len(numbers) - len(imaginary), np.nan).tobytes())
+    return Grid(
+        np.frombuffer(numbers).reshape(-1, width),
+        np.frombuffer(imaginary).reshape(-1, width) if imaginary else None,
+        np.frombuffer(lines, np.int64),
+        np.array(list(words), dtype=object),
+        np.frombuffer(places, np.int64).reshape(-1, 4),
+        marks.mark,
+    )
 
 
-def _batches(rows: Iterable[tuple[int, Sequence[str]] | Stretch], width: int) -> Iterator[tuple[list[int], Any]]:
+def _batches(rows: Iterable[tuple[int, Sequence[str]] | Stretch], width: int) -> Iterator[tuple[Sequence[int], Any]]:
     """Line numbers, and the cells on those lines as one Arrow array."""
-    lines: list[int] = []
+    lines = array("q")
     parts: list[Any] = []
     cells: list[str] = []
     for row in rows:
         if isinstance(row, Stretch):
-            lines += range(row.line, row.line + len(row.cells) // width)
+            lines.frombytes(np.arange(row.line, row.line + len(row.cells) // width, dtype=np.int64).tobytes())
             parts, cells = [*parts, pa.array(cells, pa.string()), row.cells], []
         else:
             lines.append(row[0])
             cells += row[1]
         if len(lines) * width >= _BATCH_CELLS:
             yield lines, pa.concat_arrays([*parts, pa.array(cells, pa.string())])
-            lines, parts, cells = [], [], []
+            lines, parts, cells = array("q"), [], []
     if lines:
         yield lines, pa.concat_arrays([*parts, pa.array(cells, pa.string())])
 
 
-def _cast(cells: Any) -> Array:
-    # Arrow is slow to fail on many cells, so a few go first.
-    pc.cast(cells[:1000], pa.float64())
+def _cast(cells: Any) -> Array | None:
+    """The numbers, if Arrow can read all the cells."""
+    with suppress(pa.ArrowInvalid):
+        _floats(cells[:1000])  # Arrow is slow to fail on many cells, so a few go first
+        return _floats(cells)
+    return None
+
+
+def _floats(cells: Any) -> Array:
     return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _convert(cells: Any, words: dict[str, int]) -> tuple[Array, Array]:
-    """Each cell's number, and its index in `words`. Python sees each unusual spelling only once."""
-    plain = _matches(cells, f"^{spelling.POINT_NUMBER}$")
-    values, codes = np.full(len(cells), np.nan), np.full(len(cells), _BLANK, np.int64)
-    digits = cells.filter(plain)
-    if _matches(digits, "[dD]").any():
-        digits = pc.replace_substring(pc.ascii_lower(digits), "d", "e")
-    values[plain] = _cast(digits)
-    others = cells.filter(~plain).dictionary_encode()
-    texts = [spelling.to_text(cell) for cell in others.dictionary.to_pylist()]
-    kinds = [spelling.kind_of(text) for text in texts]
-    listed = [kind not in (Kind.BLANK, Kind.NUMBER) for kind in kinds]
-    found = [words.setdefault(t, len(words)) if keep else _BLANK for t, keep in zip(texts, listed, strict=True)]
-    which = others.indices.to_numpy()
-    numbers = [spelling.to_number(t) if kind is Kind.NUMBER else None for t, kind in zip(texts, kinds, strict=True)]
-    values[~plain] = np.array(numbers, dtype=float)[which]
-    codes[~plain] = np.array(found, np.int64)[which]
-    return values, codes
+def _convert(cells: Any, decimal: str | None, labelled: Array) -> tuple[Array, Array, Array]:
+    """Real parts, imaginary parts, and the cells to keep as text. Columns with a word are added to `labelled`.
+
+    Arrow reads the usual spellings, and Python sees each other one once.
+    """
+    real, imag = np.full((2, len(cells)), np.nan)
+    rest, left = cells, np.arange(len(cells))
+    for form, pattern in *NUMBER.items(), ("complex", COMPLEX):
+        fits = matches(rest, pattern)
+        if form in IN_DOUBT and decimal not in (None, form):
+            fits = fits & ~matches(rest, IN_DOUBT[form])
+        digits, at, rest, left = rest.filter(fits), left[fits], rest.filter(~fits), left[~fits]
+        if form == "complex":
+            real[at], imag[at] = map(_fortran, pc.extract_regex(digits, COMPLEX).flatten())
+        else:
+            real[at] = _fortran(pc.replace_substring(digits, ",", ".") if form == "comma" else digits)
+    others = rest.dictionary_encode()
+    texts, which = others.dictionary.to_pylist(), others.indices.to_numpy()
+    kinds = np.array([kind_of(text) for text in texts], dtype=object)
+    parts = [_parts(t, decimal) if k is Kind.NUMBER else (np.nan, np.nan) for t, k in zip(texts, kinds, strict=True)]
+    real[left], imag[left] = np.reshape(parts, (-1, 2))[which].T
+    labelled[left[(kinds == Kind.WORD)[which]] % len(labelled)] = True
+    # Among labels, 1.10 is not 1.1.
+    listed = np.tile(labelled, len(cells) // len(labelled)) & ~np.isnan(real)
+    listed[left] |= ((kinds != Kind.BLANK) & (kinds != Kind.NUMBER))[which]
+    return real, imag, listed
 
 
-def _matches(cells: Any, pattern: str) -> Array:
-    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+def _fortran(digits: Any) -> Array:
+    """Numbers whose exponent may start with a D."""
+    values = _cast(digits)
+    return _floats(pc.replace_substring(pc.ascii_lower(digits), "d", "e")) if values is None else values
 
 
-@dataclass
-class _DecimalMark:
-    """Most numbers speak for themselves. Only 1,234 and 1.234 depend on the rest of the file."""
-
-    mark: str | None
-    comma_seen: bool = False
-
-    def settle(self, cells: Any, lines: Sequence[int]) -> Any:
-        """The cells, with decimal commas turned into points."""
-        if not (self.mark or self.comma_seen or _matches(cells, "[0-9],[0-9]").any()):
-            return cells
-        commas = _matches(cells, f"^{spelling.COMMA_NUMBER}$")
-        doubtful = {mark: _matches(cells, _THOUSANDS % sign) for mark, sign in (("point", ","), ("comma", "[.]"))}
-        if not self.mark:
-            self._weigh(cells, lines, commas, doubtful["point"], doubtful["comma"])
-        if self.mark:
-            grouped = doubtful[self.mark]
-            cells = (
-                pc.if_else(grouped, pc.replace_substring_regex(cells, "[.,]", ""), cells) if grouped.any() else cells
-            )
-        return pc.if_else(commas, pc.replace_substring(cells, ",", "."), cells) if commas.any() else cells
-
-    def _weigh(self, cells: Any, lines: Sequence[int], commas: Array, with_comma: Array, with_point: Array) -> None:
-        self.comma_seen |= bool((commas & ~with_comma).any())
-        points = (_matches(cells, r"^[+-]?[0-9]*\.[0-9]+$") & ~with_point).any()
-        if not points and _matches(cells, r"^[+-]?[0-9.]+\.[0-9]{3},[0-9]+$").any():
-            self.mark = "comma"
-        elif not self.comma_seen and _matches(cells, r"^[+-]?[0-9,]+,[0-9]{3}\.[0-9]+$").any():
-            self.mark = "point"
-        elif (doubts := with_point & self.comma_seen | with_comma & (points or not self.comma_seen)).any():
-            at = int(doubts.argmax())
-            raise InputError(
-                f"Line {lines[at * len(lines) // len(cells)]} has {cells[at]}, where the mark could be "
-                "decimal or group thousands; say --decimal point or --decimal comma."
-            )
+def _parts(text: str, decimal: str | None) -> tuple[float, float]:
+    text = to_text(text)
+    if (number := to_number(text, decimal)) is not None:
+        return number, np.nan
+    value = to_complex(text) or 0j
+    return value.real, value.imag
 
 
-def _holds_labels(numbers: Array, codes: Array, kinds: Array) -> bool:
+def _holds_labels(numbers: Array, codes: Array, kinds: Array, ranges: bool) -> bool:
     """Labels may include an alloy called 6061; an output may have "failed" in most of its rows."""
-    words = kinds == Kind.WORD
+    # Outside a table of targets, ranges without any number beside them are classes, such as <10 and 10..20.
+    words = (kinds == Kind.WORD) | ((kinds == Kind.RANGE) & (not ranges and not len(numbers)))
     measured = (numbers != np.round(numbers)).any() and len(set(numbers)) >= len(set(codes[words]))
-    values = len(numbers) + np.count_nonzero((kinds == Kind.RANGE) | (kinds == Kind.QUANTITY))
+    values = len(numbers) + np.count_nonzero(~words & ((kinds == Kind.RANGE) | (kinds == Kind.QUANTITY)))
     return bool(words.sum() > values and not measured)
 
 
 def _not_a_number(line: int, word: str, column: str) -> InputError:
-    if spelling.kind_of(word) is Kind.QUANTITY:
-        cure = "write a plain real number, with any unit in the header"
+    if kind_of(word) is Kind.QUANTITY:
+        cure = "write a plain number with any unit in the header, or an apostrophe before a label"
     elif line == 1:
         cure = "correct it, or say --header yes if this line names the columns"
     else:

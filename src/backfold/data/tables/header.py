@@ -2,14 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+from backfold.data.numbers import to_number
 from backfold.data.tables.axis import is_axis, is_even
-from backfold.data.tables.spelling import Kind, is_unit, is_value, kind_of, to_number, to_text
-from backfold.errors import InputError
+from backfold.data.tables.spelling import Kind, is_unit, is_value, kind_of, to_text
+from backfold.errors import InputError, T
+
+_WIDE = r"\s{2,}|\t"
+_AFTER_UNIT = r"(?<=[)\]])\s(?![(\[@])"
+# "gap (nm)" is one name, and so is "peak height" between wider gaps. A name that is too long for its column leaves a
+# single space before the next, which then follows a unit or starts with a capital.
+_GAPS = (
+    r"\s+(?![\s(\[])",
+    _WIDE,
+    r"\s*[,;]\s*(?![^()]*\))",
+    rf"{_WIDE}|{_AFTER_UNIT}",
+    rf"{_WIDE}|{_AFTER_UNIT}|(?<=[a-z\d])\s(?=[A-Z][a-z])",
+    rf"{_WIDE}|(?<=\d)\s(?![(\[])",
+    "$^",
+)
 
 
 class Row(NamedTuple):
@@ -21,14 +36,9 @@ class Row(NamedTuple):
     loose: str | None = None
     """The line's text, where spaces may part the cells, so that a header can be split in other ways."""
 
-
-@dataclass(frozen=True)
-class Block:
-    """Where the data lies among the first rows."""
-
-    names: list[str] | None
-    start: int
-    width: int
+    @property
+    def text(self) -> str:
+        return (self.loose or "; ".join(_filled(self.cells))).strip()
 
 
 class _Shape(NamedTuple):
@@ -40,16 +50,42 @@ class _Shape(NamedTuple):
     length: int
 
 
-def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
+@dataclass(frozen=True)
+class Header:
+    """What stands above the data, and the columns that it leads to expect."""
+
+    above: Sequence[Row]
+    width: int
+    shape: _Shape = field(default_factory=lambda: _Shape([], 0, 0))
+    names: list[str] | None = None
+    row: Row | None = None
+    """The row that gave the names."""
+
+    @property
+    def numeric(self) -> list[int]:
+        return self.shape.numeric
+
+    def names_in(self, row: Row) -> list[str] | None:
+        """The names in a later row, if it is the header of another block."""
+        if self.row and row.cells == self.row.cells:
+            return self.names
+        if not self.row or row.cells[:1] != self.row.cells[:1] or not (names := _fitted(row, self.shape)):
+            return None
+        fits = len(names) <= self.width and _labels(names) == len(names) and names[0] == (self.names or [])[0]
+        return names + [""] * (self.width - len(names)) if fits else None
+
+
+def find_header(rows: Sequence[Row], header: str | None, ranges: bool) -> Header:
     """Every row under the header is data, but for a row of units. A header of numbers is found later."""
     filled = [i for i, row in enumerate(rows) if _filled(row.cells) and not row.comment]
     valued = _without_details(rows, [i for i in filled if any(map(is_value, rows[i].cells))], filled)
-    if not filled:
+    if not filled or not _trimmed(rows[filled[0]].cells):
         raise InputError("It holds no table; check that it was saved whole.")
     if not valued:
         names = _trimmed(rows[filled[0]].cells)
-        return Block(names, filled[0] + 1, len(names))
+        return Header(rows[: filled[0] + 1], len(names), names=names, row=rows[filled[0]])
 
+    _refuse_wrapped([rows[i] for i in valued])
     weights: Counter[int] = Counter()
     for i in valued:
         weights[len(rows[i].cells)] += sum(map(is_value, rows[i].cells)) ** 3 // len(rows[i].cells) + 1
@@ -58,16 +94,19 @@ def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
     columns = zip(*(rows[i].cells for i in body[-50:]), strict=True)
     numeric = [j for j, cells in enumerate(columns) if sum(map(is_value, cells)) >= max(1, _words(cells))]
     first = next((i for i in body if not _labels([rows[i].cells[j] for j in numeric])), len(rows))
-    used = max(len(_trimmed(rows[i].cells)) for i in body)
+    shape = _Shape(numeric, max(len(_trimmed(rows[i].cells)) for i in body), length)
 
-    if header != "no" and (found := _best_names(rows[: min(first, body[-1])], _Shape(numeric, used, length), header)):
+    if header != "no" and (found := _best_names(rows[: min(first, body[-1])], shape, header)):
         at, names = found
-        below = [i for i in filled if i > at][:2]
+        end, below = at, [i for i in filled if i > at][:2]
         while below and _is_units(rows[below[0]].cells, numeric, strict=ranges):
-            at = below.pop(0)
+            end = below.pop(0)
         # A wider row further down is an error; cells that a spreadsheet padded are not.
-        width = max(len(names), length if used > len(names) else 0)
-        return Block(names + [""] * (width - len(names)), at + 1, width)
+        width = max(len(names), length if shape.used > len(names) else 0)
+        names = _told_apart(
+            names + [""] * (width - len(names)), rows[max(at - 1, 0)].cells, rows[min(at + 1, end)].cells
+        )
+        return Header(rows[: end + 1], width, shape, names, rows[at])
 
     start = next((i for i in valued if i >= first or _is_data(rows[i], rows[body[-1]])), body[0])
     if header != "no" and start - 1 in filled:
@@ -76,7 +115,7 @@ def find_block(rows: Sequence[Row], header: str | None, ranges: bool) -> Block:
         _refuse_misfit(rows[start - 1], rows[body[0]], strict=ranges or indexed)
     if all(max(len(row.cells), 1) == length and not row.comment and not _filled(row.cells) for row in rows[:start]):
         start = 0  # failed runs come first
-    return Block(None, start, length)
+    return Header(rows[:start], length, shape)
 
 
 def _filled(cells: Sequence[str]) -> list[str]:
@@ -95,6 +134,39 @@ def _labels(cells: Sequence[str]) -> int:
 def _trimmed(cells: Sequence[str]) -> list[str]:
     last = max((j for j, cell in enumerate(cells) if cell.strip()), default=-1)
     return [to_text(cell) for cell in cells[: last + 1]]
+
+
+def _refuse_wrapped(rows: Sequence[Row]) -> None:
+    lengths = [len(row.cells) for row in rows if all(map(is_value, row.cells))]
+    for period in range(2, len(lengths) // 2 + 1):
+        if lengths[period:] == lengths[:-period] and lengths[0] == max(lengths) > lengths[period - 1]:
+            raise InputError(
+                f"Each row is wrapped over {period} lines, as in a Touchstone file of three or more ports; "
+                "export it as CSV, or put each row on one line."
+            )
+
+
+def carried(items: Iterable[T]) -> list[T]:
+    """Each item, or where it is empty the last that was not."""
+    filled: list[T] = []
+    for item in items:
+        filled.append(item or (filled or [item])[-1])
+    return filled
+
+
+def _told_apart(names: list[str], above: list[str], below: list[str]) -> list[str]:
+    """Names that repeat or are missing, joined with the header's other row. A group spans the blanks after it."""
+    for upper, lower in (above, names), (names, below):
+        groups = carried([*map(to_text, upper), *[""] * len(names)])
+        joined = [" ".join(dict.fromkeys([g, to_text(n)])).strip() for g, n in zip(groups, lower, strict=False)]
+        spanned = any(
+            own.strip() and not name and group for own, name, group in zip(lower, names, groups, strict=False)
+        )
+        if (spanned or len(set(_filled(names))) < len(_filled(names))) and len(set(joined)) == len(joined) >= len(
+            names
+        ):
+            return joined[: len(names)]
+    return names
 
 
 def _without_details(rows: Sequence[Row], valued: list[int], filled: list[int]) -> list[int]:
@@ -127,7 +199,15 @@ def _best_names(rows: Sequence[Row], shape: _Shape, header: str | None) -> tuple
         follows = i - 1 in options and (row.comment or not rows[i - 1].comment or len(_filled(names)) > 1)
         units = follows and all(map(is_unit, _filled(names)))
         second = follows and row.loose is None and len(names) > 2
-        return not units, len(set(names)), -sum(map(is_value, names)), not row.comment, not second, i
+        return (
+            not units,
+            len(set(names)),
+            -sum("=" in name for name in names),
+            -sum(map(is_value, names)),
+            not row.comment,
+            not second,
+            i,
+        )
 
     return max(options.items(), key=lambda option: likelihood(option[0]), default=None)
 
@@ -137,11 +217,10 @@ def _fitted(row: Row, shape: _Shape) -> list[str] | None:
     if row.loose is None:
         splits, least = [row.cells] * (len(row.cells) >= shape.used), 0
     else:
-        # "gap (nm)" is one name, and so is "peak height" between wider gaps.
-        gaps = r"\s+(?![\s(\[])", r"\s{2,}|\t", r"\s*[,;]\s*", "$^"
-        splits, least = [row.cells, *(re.split(gap, row.loose.strip()) for gap in gaps)], shape.used
+        splits, least = [row.cells, *(re.split(gap, row.loose.strip()) for gap in _GAPS)], shape.used
     for names in map(_trimmed, splits):
         setting = row.loose is not None and any(name == "=" or name.endswith(":") for name in names)
+        setting |= bool(names) and "=" in names[0] and (row.loose is not None or all("=" in name for name in names))
         named = sum(j < len(names) and (j == 0 or names[j] != "") for j in shape.numeric)
         if least <= len(names) <= shape.length and 3 * named > 2 * len(shape.numeric) and not setting:
             return names
@@ -187,7 +266,7 @@ def _is_data(row: Row, usual: Row) -> bool:
 def _refuse_misfit(above: Row, first: Row, strict: bool) -> None:
     """Names that do not fit the data must not pass for a title: the columns may have shifted."""
     names = _filled(above.cells)
-    if len(names) > 1 and not any(map(is_value, names)) and (above.loose is None or strict):
+    if len(names) > 1 and not any(map(is_value, names)) and "=" not in above.text and (above.loose is None or strict):
         raise InputError(
             f"Line {above.line} has {len(names)} names but line {first.line} has {len(first.cells)} cells; "
             "give each column one name, and quote numbers that hold commas (--header no if it is a title)."

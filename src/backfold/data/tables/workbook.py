@@ -2,12 +2,14 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import dropwhile, islice
 from pathlib import Path
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineSheet, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
 from backfold.data.columns import match_name
 from backfold.data.tables.header import Row
@@ -16,13 +18,14 @@ from backfold.data.tables.spelling import is_value, to_name
 from backfold.errors import InputError, listing
 
 SUFFIXES = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+_FILLED = re.compile(rb'[<:]c(?: [^>]*?)? r="([A-Z]{1,9})(\d{1,18})"[^>]*(?<!/)>(?!</)')
 
 
 def read_sheet(path: Path, wanted: str | None) -> tuple[str, Iterator[Row]]:
     """The name and rows of the wanted sheet, or of the only one that holds a table of numbers."""
     _check_size(path)
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        get = partial(book.get_sheet_by_name, load_merged_cells=False)
+        get = partial(book.get_sheet_by_name, load_merged_cells=path.suffix.lower() != ".ods")
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets]
         if wanted is not None:
@@ -37,9 +40,18 @@ def read_sheet(path: Path, wanted: str | None) -> tuple[str, Iterator[Row]]:
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    # A cell that is merged down over several rows holds for each of them.
+    merged = defaultdict(list)
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges if sheet.height else ():
+            merged[top + 1].append((left - (sheet.start or (0, 0))[1], bottom + 1))
+    held: dict[int, tuple[str, int]] = {}
     rows = enumerate(sheet.iter_rows() if sheet.height else (), start=1)
     for line, row in dropwhile(lambda pair: set(pair[1]) <= {""}, rows):
         cells = [to_name(cell) for cell in row]
+        held |= {column: (cells[column], last) for column, last in merged.get(line, ()) if 0 <= column < len(cells)}
+        for column, (cell, last) in held.items() if any(cells) else ():
+            cells[column] = cell if line <= last else cells[column]
         comment = bool(re.match(r"[#%]\s", cells[0]))
         yield Row(line, [cells[0][2:], *cells[1:]] if comment else cells, comment)
 
@@ -49,14 +61,17 @@ def _has_numbers(sheet: CalamineSheet) -> bool:
 
 
 def _check_size(path: Path) -> None:
-    """A sheet is held whole, from A1 to its furthest cell, however few cells are filled."""
+    """A sheet is held whole, from A1 to its furthest value, however few cells are filled."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
         check_limit(sum(part.file_size for part in archive.infolist()), 50 * MOST_WORKBOOK_CELLS, "bytes")
         for name in archive.namelist():
+            rows = columns = 0
             with archive.open(name) as part:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
-            if corner:
-                columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
-                check_limit(columns * int(corner[2]), MOST_WORKBOOK_CELLS, "cells in one sheet")
+                while piece := part.read(2**22):
+                    if filled := _FILLED.findall(piece):
+                        letters, numbers = map(set, zip(*filled, strict=True))
+                        rows = max(rows, *map(int, numbers))
+                        columns = max(columns, *(sum((c - 64) * 26**i for i, c in enumerate(s[::-1])) for s in letters))
+            check_limit(rows * columns, MOST_WORKBOOK_CELLS, "cells in one sheet")

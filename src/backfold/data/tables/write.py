@@ -6,6 +6,7 @@ import sys
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from backfold.data.files import PathLike, atomic, check_output
-from backfold.data.tables.spelling import guard, keep_apostrophe
+from backfold.data.numbers import IN_DOUBT, NUMBER
+from backfold.data.tables.spelling import SUMMARY, Kind, has_guard, kind_of
 from backfold.errors import InputError, listing
 
 _BATCH_CELLS = 1_000_000
@@ -30,7 +32,11 @@ def check_table_output(path: PathLike | None, inputs: Iterable[PathLike | None] 
 
 
 def write_table(frame: pd.DataFrame, path: PathLike | None) -> None:
-    """Write a table in the format of the path's suffix, or as CSV to standard output, without its index."""
+    """Write a table in the format of the path's suffix, or as CSV to standard output, without its index.
+
+    Numbers, complex ones too, and labels read back as they are.
+    """
+    frame = frame.infer_objects() if any(dtype == np.dtype(object) for dtype in frame.dtypes) else frame
     if path is None:
         sys.stdout.writelines(_text(frame, ","))
         return
@@ -49,19 +55,54 @@ def _writer(path: PathLike) -> Callable[[pd.DataFrame, Path], None]:
 
 
 def _names(frame: pd.DataFrame) -> list[str]:
-    return [] if isinstance(frame.columns, pd.RangeIndex) else [str(name) for name in frame.columns]
+    return [] if isinstance(frame.columns, pd.RangeIndex) else [_escaped(str(name)) for name in frame.columns]
 
 
-def _is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "iuf"
+def _is_numeric(dtype: Any) -> bool:
+    return dtype.kind in "iuf"
+
+
+def _escaped(text: str) -> str:
+    """Text that the reader would take an apostrophe from gets another."""
+    return f"'{text}" if has_guard(text) or re.match(r"[#%]\s", text) else text
+
+
+def _as_cells(frame: pd.DataFrame) -> pd.DataFrame:
+    """For formats without types: real numbers, and other columns as the text that reads back as them."""
+    if all(map(_is_numeric, frame.dtypes)):
+        return frame
+    columns = [column if _is_numeric(column.dtype) else _labels(column) for _, column in frame.items()]
+    return pd.concat(columns, axis=1, ignore_index=True)
+
+
+def _labels(column: pd.Series) -> pd.Series:
+    """A label that would pass for something else, such as 1.10, NA or 1T, follows an apostrophe."""
+    if column.dtype.kind == "c":
+        return column.map(lambda number: f"({number.real}{number.imag:+}j)", na_action="ignore").astype(object)
+    counts = column.astype(object).value_counts()
+    kinds = {label: kind_of(str(label)) for label in counts.index}
+    has_words, singles = Kind.WORD in kinds.values(), (counts == 1).sum()
+
+    def spelled(label: Any, count: int) -> Any:
+        kind, text = kinds[label], str(label)
+        if isinstance(label, Real) and not has_words:  # a target's value among its ranges
+            return label
+        safe = kind in (Kind.WORD, Kind.RANGE) or (kind is Kind.GAP and has_words) or not text.strip()
+        return _escaped(text) if safe and not (SUMMARY.fullmatch(text) and count <= singles) else f"'{text}"
+
+    return column.astype(object).map({label: spelled(label, count) for label, count in counts.items()}).astype(object)
 
 
 def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
     if names := _names(frame):
         yield separator.join(map(_quoted, names)) + "\n"
+    frame = _as_cells(frame)
     step = max(_BATCH_CELLS // max(frame.shape[1], 1), 1000)
     for start in range(0, len(frame), step):
-        cells = [_spelled(column) for _, column in frame.iloc[start : start + step].items()]
+        cells = [
+            _spelled(column, separator != "," or frame.shape[1] == 1)
+            for _, column in frame.iloc[start : start + step].items()
+        ]
         lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")
         # A row of empty cells would be taken for spacing.
         empty = separator * (len(cells) - 1)
@@ -69,15 +110,19 @@ def _text(frame: pd.DataFrame, separator: str) -> Iterator[str]:
         yield "\n".join(lines.to_pylist()) + "\n"
 
 
-def _spelled(column: pd.Series) -> Any:
-    if _is_numeric(column):
-        return pc.cast(pa.array(column), pa.string())  # the shortest digits that read back exactly
+def _spelled(column: pd.Series, points_may_group: bool) -> Any:
+    if _is_numeric(column.dtype):
+        digits = pc.cast(pa.array(column), pa.string())  # the shortest that read back exactly
+        # Beside 522, the reader would ask about 1.891.
+        doubtful = points_may_group and (column % 1 == 0).any()
+        return pc.replace_substring_regex(digits, f"^({IN_DOUBT['point']})$", r"\10") if doubtful else digits
     codes, labels = pd.factorize(column)
     return pa.array([_quoted(str(label)) for label in labels], pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
 def _quoted(text: str) -> str:
-    text = guard(text)
+    if re.match(r"\s*[=+\-@]", text) and not re.fullmatch(NUMBER["point"], text):
+        text = f"'{text}"  # so that a spreadsheet does not run it
     return '"' + text.replace('"', '""') + '"' if re.search(r'[\s,;|"]|^[#%!/`]|^sep=', text) else text
 
 
@@ -106,27 +151,35 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
         with xlsxwriter.Workbook(path, {"constant_memory": True, "use_zip64": True}) as book:
             sheet = book.add_worksheet()
             for j, name in enumerate(names):
-                sheet.write_string(0, j, keep_apostrophe(name))
-            for i, row in enumerate(frame.itertuples(index=False, name=None), start=bool(names)):
+                sheet.write_string(0, j, name)
+            for i, row in enumerate(_as_cells(frame).itertuples(index=False, name=None), start=bool(names)):
                 for j, cell in [(j, cell) for j, cell in enumerate(row) if not pd.isna(cell)] or [(0, "NaN")]:
                     if isinstance(cell, int | float) and not isinstance(cell, bool) and math.isfinite(cell):
                         sheet.write_number(int(i), j, _Exact(cell))
                     else:
-                        sheet.write_string(int(i), j, keep_apostrophe(str(cell)))
+                        sheet.write_string(int(i), j, str(cell))
     except xlsxwriter.exceptions.FileCreateError as error:
         raise OSError(str(error)) from error
 
 
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
-    mixed = {name: "str" for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)}
-    frame.astype(mixed).rename(columns=str).to_parquet(path, index=False)
+    import pyarrow.parquet as pq
+
+    def typed(column: pd.Series) -> Any:
+        if column.dtype.kind == "c":
+            values = column.to_numpy()
+            return pa.StructArray.from_arrays([values.real, values.imag], ["real", "imag"])
+        return pa.array(column.astype("str") if column.dtype.kind == "O" else column)
+
+    with path.open("wb") as file:
+        pq.write_table(pa.table({str(name): typed(column) for name, column in frame.items()}), file)
 
 
 def _write_npz(frame: pd.DataFrame, path: Path) -> None:
     # np.savez takes names as keywords, so a column called "file" would break it.
     with zipfile.ZipFile(path, "w") as archive:
         for name, column in frame.items():
-            plain = _is_numeric(column) or column.dtype == bool
+            plain = column.dtype.kind in "biufc"
             values = column.to_numpy() if plain else column.astype("str").fillna("").to_numpy(dtype=str)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as part:
                 np.lib.format.write_array(part, values, allow_pickle=False)

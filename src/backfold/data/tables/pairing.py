@@ -1,0 +1,160 @@
+"""Parameters and outputs that lie apart, in two files, sheets or arrays."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+
+import pandas as pd
+
+from backfold.data.columns import select_columns
+from backfold.data.files import PathLike
+from backfold.data.tables.arrays import read_arrays
+from backfold.data.tables.axis import is_axis
+from backfold.data.tables.layout import Layout
+from backfold.data.tables.read import load, reading
+from backfold.data.tables.roles import as_outputs, as_parameters, is_bookkeeping, names_runs, numbered, remaining
+from backfold.data.tables.spelling import to_name
+from backfold.data.tables.sweep import widen
+from backfold.data.tables.table import UNNAMED, Table, counted
+from backfold.errors import InputError, listing
+from backfold.notes import note, warn
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where x or y lies."""
+
+    path: PathLike
+    layout: Layout
+    arrays: list[str] | None = None
+
+    def read(self, turned: bool) -> Table:
+        layout = replace(self.layout, runs_in="columns" if turned else "rows")
+        with reading(self.path) as file:
+            table = read_arrays(file, layout, False, self.arrays) if self.arrays else load(file, layout)
+            return _row_per_block(table) if table.settings and table.frame.shape[1] > len(table.settings) + 1 else table
+
+
+def _row_per_block(table: Table) -> Table:
+    """Blocks are curves, each the outputs of one run."""
+    count = len(table.settings)
+    frame = table.frame.set_axis([*table.settings, *map(str, table.frame.columns[count:])], axis=1)
+    runs = widen(frame.iloc[:, :count], as_outputs(frame.iloc[:, count + 1 :]), frame.iloc[:, count])
+    table = replace(table, frame=pd.concat(runs, axis=1), gaps=(), index=None).remark("each taken as one run")
+    return table.without_settings() if UNNAMED in table.settings else table
+
+
+def pair(x_source: Source, y_source: Source, x: str | None, y: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The parameters and the outputs, matched by their labels if they have any, and else row by row."""
+    tables, frames = _orient(x_source, y_source), []
+    for source, table, spec, letter in zip((x_source, y_source), tables, (x, y), "xy", strict=True):
+        with reading(source.path):
+            table.announce(f"{letter} from {source.path}")
+            frame = (table.frame if table.named else numbered(table.frame, letter)).reset_index(drop=True)
+            taken = table.settings if letter == "y" else ()
+            frame = frame[select_columns(frame.columns, spec) if spec else remaining(frame, taken, letter == "x")]
+            frames.append(as_parameters(frame) if letter == "x" else as_outputs(frame))
+    parameters, outputs = frames
+    if shared := [name for name in parameters.columns if name in outputs.columns]:
+        ran = outputs.notna().any(axis=1)
+        if not parameters[shared][ran].equals(outputs[shared][ran]) or len(shared) == outputs.shape[1]:
+            raise InputError(f"Both x and y have {listing(shared)}; rename them, or pick with -x and -y.")
+    return parameters, outputs.drop(columns=shared)  # the file of outputs may repeat the parameters
+
+
+def _by_label(x: Table, y: Table) -> tuple[Table, Table] | None:
+    """The tables with y in the order of x, if both say which run each row is. A run that y lacks has failed."""
+    for name, ours, theirs in _labels(x, y):
+        if not (ours.is_unique and theirs.is_unique):
+            if names_runs(name) and len(ours) == len(theirs) and not ours.equals(theirs):
+                raise InputError(f"The two files differ in {name!r}, which repeats; put their runs in the same order.")
+            continue
+        if not theirs.isin(ours).all():
+            if names_runs(name) or (name and theirs.nlevels == 1 and theirs.dtype != float and theirs.isin(ours).any()):
+                strangers = listing(map(to_name, theirs.difference(ours, sort=False)))
+                raise InputError(f"x has no run whose {name} is {strangers}, and y has; make the files agree.")
+            continue
+        if not ours.equals(theirs):
+            note(f"Matched the runs of x and y by {name or 'their labels'}.")
+        if len(theirs) < len(ours):
+            warn(f"y lacks {counted(len(ours) - len(theirs), 'run')} of x, which count as failed.")
+        return x, replace(y, frame=y.frame.set_axis(theirs).reindex(ours).reset_index(drop=True), gaps=())
+    return None
+
+
+def _labels(x: Table, y: Table) -> Iterator[tuple[str, pd.Index, pd.Index]]:
+    """Ways in which the two tables may label their runs: the name if they share it, and the labels of each."""
+
+    def own(table: Table) -> list[pd.Series]:
+        columns = [column for _, column in table.frame.items() if column.dtype.kind == "O" or is_bookkeeping(column)]
+        return columns + ([] if table.index is None else [table.index.rename("")])
+
+    pairs = [(a, b) for a, b in product(own(x), own(y)) if a.dtype == b.dtype]
+    yield from ((str(a.name), pd.Index(a), pd.Index(b)) for a, b in pairs if x.named and a.name == b.name != "")
+    if shared := [name for name in x.frame.columns if x.named and name in y.frame.columns]:
+        yield listing(shared), x.frame.set_index(shared).index, y.frame.set_index(shared).index
+    for a, b in pairs:
+        if a.dtype.kind == "O":
+            yield "", pd.Index(a), pd.Index(b)
+        elif sorted(a) == sorted(b) and list(a) != list(b):
+            # Either y was sorted afterwards, or it was numbered afresh.
+            raise InputError(
+                "x and y number their rows in different orders; give those two columns one name, such as id, "
+                "to match the runs by it, or delete one of them to match the runs row by row."
+            )
+
+
+def _orient(x_source: Source, y_source: Source) -> tuple[Table, Table]:
+    """Both tables with one run per row, turning either where only that makes their lengths agree."""
+    runs_in = x_source.layout.runs_in
+    if runs_in == "columns":
+        for turn_x, turn_y in (True, True), (False, True), (True, False):
+            with suppress(InputError):
+                if found := _aligned(x_source.read(turn_x), y_source.read(turn_y)):
+                    return found
+    x, y = x_source.read(runs_in == "columns"), y_source.read(runs_in == "columns")
+    # Where y's first row is in doubt, its label shows whether it is a run.
+    for outputs in [replace(y, unclear=False), y.with_first_row_as_names()] if y.unclear else [y]:
+        if labelled := _by_label(x, outputs):
+            return labelled
+    (x_rows, x_columns), (y_rows, y_columns) = x.frame.shape, y.frame.shape
+    pairs = [found] if (found := _aligned(x, y)) else []
+    if runs_in is None and pairs:
+        square, wide = y_rows == y_columns >= 20, x_columns == y_columns > max(x_rows, 20)
+        if not y.named and (square or wide):
+            pairs *= 2
+    elif runs_in is None:
+        turns: list[tuple[int, int, Callable[[], tuple[Table, Table]]]] = [
+            (y_columns, x_rows, lambda: (x, y_source.read(True))),
+            (x_columns, y_rows, lambda: (x_source.read(True), y)),
+            (x_columns, y_columns, lambda: (x_source.read(True), y_source.read(True))),
+        ]
+        # Runs outnumber parameters: two files that merely differ in length must not be turned.
+        likely = [read for a, b, read in turns if abs(a - b) <= 1 and max(a, b) >= max(x_rows, x_columns)]
+        pairs = [found for read in likely if (found := _aligned(*read()))]
+    if len(pairs) == 1:
+        return _by_label(*pairs[0]) or pairs[0]
+    shapes = f"x is {x_rows:,} by {x_columns:,} and y is {y_rows:,} by {y_columns:,}"
+    if pairs:
+        raise InputError(f"The runs could be rows or columns, as {shapes}; say --runs-in rows or --runs-in columns.")
+    raise InputError(f"Each run needs one row in x and one in y, but {shapes}; check the files, and --header.")
+
+
+def _aligned(x: Table, y: Table) -> tuple[Table, Table] | None:
+    """The tables at one length, if they allow it. An empty row of y is a failed run."""
+    if not y.named and y.unclear and not x.unclear:
+        if len(y.frame) == len(x.frame) + 1 and is_axis(y.frame.select_dtypes("number").iloc[0].tolist()):
+            y = y.with_first_row_as_names()
+        elif len(y.frame) == len(x.frame):
+            y = replace(y, unclear=False)
+    if len(x.frame) == len(y.frame) and not (x.gaps and y.gaps and x.with_gaps().frame.isna().all(axis=1).any()):
+        return x, y
+    spaced = x.with_gaps()
+    for parameters in spaced, x:
+        outputs = y.with_gaps(trailing=max(len(parameters.frame) - len(y.with_gaps().frame), 0))
+        if len(parameters.frame) == len(outputs.frame):
+            kept = parameters.frame.notna().any(axis=1).to_numpy() | outputs.frame.notna().any(axis=1).to_numpy()
+            x, y = (replace(table, frame=table.frame[kept]) for table in (parameters, outputs))
+            return x, y
+    return None
