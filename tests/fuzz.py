@@ -8,7 +8,6 @@ Each case follows from its number alone, so `--first N --cases 1` repeats one. I
 import argparse
 import json
 import random
-import re
 import resource
 import signal
 import sys
@@ -173,7 +172,7 @@ def run(target, numbers):
                 ending = "InputError"
             except (Exception, TooSlow) as error:
                 frames = traceback.extract_tb(error.__traceback__)
-                place = [frame for frame in frames if re.search(r"backfold/|fuzz\.py", frame.filename)][-1]
+                place = [frames[0], *(frame for frame in frames if "/backfold/" in frame.filename)][-1]
                 ending = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
                 if ending not in endings:
                     print(f"{target.__name__} {number}: {ending}: {str(error)[:200]!a}", flush=True)

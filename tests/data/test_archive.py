@@ -1,4 +1,5 @@
 from dataclasses import asdict, dataclass
+from typing import Literal
 
 import numpy as np
 import pytest
@@ -39,9 +40,12 @@ class Entries:
     count: int
     share: float | None
     shares: dict[str, float]
+    size: Literal["paper"] | None = "paper"
 
 
-@pytest.mark.parametrize("change", [{"count": 1.5}, {"share": "1"}, {"shares": {"a": [1]}}, {"share": 10**400}])
+@pytest.mark.parametrize(
+    "change", [{"count": 1.5}, {"size": "a"}, {"share": "1"}, {"shares": {"a": [1]}}, {"share": 10**400}]
+)
 def test_an_entry_of_another_type_is_damage(tmp_path, change):
     good = Entries(1, None, {"a": 1})
     assert from_entries(Entries, asdict(good)) == good

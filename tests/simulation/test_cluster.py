@@ -151,7 +151,7 @@ def test_workers_that_leave_or_come_late_without_backfold_are_named(gated, launc
         alone.start("worker", alone.address, "--nthreads", "1", "--no-nanny")
         waiting(1)
         alone.processes[1].kill()  # as at a job's wall time
-        assert b"cluster.adapt" in driver.stderr.readline()
+        assert any(b"cluster.adapt" in line for line in driver.stderr)
         alone.start("worker", alone.address, "--no-nanny", prelude="import sys; sys.modules['backfold'] = None")
         _, notes = driver.communicate(timeout=120)
     finally:

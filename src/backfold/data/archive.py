@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -79,7 +79,9 @@ def of_type(hint: Any, value: Any) -> Any:
 
 def _is_a(hint: Any, value: Any) -> bool:
     origin, parts = get_origin(hint), get_args(hint)
-    if origin is UnionType:
+    if origin is Literal:
+        return value in parts
+    if origin in (Union, UnionType):
         return any(_is_a(part, value) for part in parts)
     if origin is dict:
         return isinstance(value, dict) and all(_is_a(parts[1], item) for item in value.values())

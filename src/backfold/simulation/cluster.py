@@ -5,7 +5,7 @@ import pickle
 import secrets
 import time
 from collections.abc import Callable, Set
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -27,6 +27,7 @@ class Cluster:
         self._threads: dict[str, int] | None = None
         self._counted = -float("inf")
         self._unproven: set[str] = set()  # the workers that have joined since a call last finished
+        self._fetcher = ThreadPoolExecutor(1)
         plugin, self._call = _worker_side(self._job, packed)
         try:
             self._client: Any = Client(address, set_as_default=False, timeout=CONNECT_SECONDS)
@@ -45,14 +46,7 @@ class Cluster:
 
     @property
     def capacity(self) -> int:
-        if time.monotonic() > self._counted + 1:
-            self._require_connection()
-            try:
-                threads = self._client.nthreads()
-            except OSError as error:
-                raise self._disconnected() from error
-            self._report(threads.keys())
-            self._threads, self._counted = threads, time.monotonic()
+        self._count_workers()
         return 2 * max(1, sum((self._threads or {}).values()))
 
     def start(self, item: Any, seconds: float | None) -> Any:
@@ -60,8 +54,12 @@ class Cluster:
         return self._client.submit(self._call, cloudpickle.dumps(item), seconds, pure=False)
 
     def result(self, future: Any) -> Any:
+        # A result that is lost with its worker is computed again, and there may be no worker left for that.
+        fetched = self._fetcher.submit(future.result)
+        while not wait([fetched], timeout=1).done:
+            self._count_workers()
         try:
-            result, fault = future.result()
+            result, fault = fetched.result()
         except KilledWorker:
             return Lost("its Dask worker died on every try; does a run outlast the wall time or memory of a job?")
         except CancelledError as error:
@@ -79,6 +77,17 @@ class Cluster:
             self._client.close()
         finally:
             logger.disabled = disabled
+            self._fetcher.shutdown(wait=False)
+
+    def _count_workers(self) -> None:
+        if time.monotonic() > self._counted + 1:
+            self._require_connection()
+            try:
+                threads = self._client.nthreads()
+            except OSError as error:
+                raise self._disconnected() from error
+            self._report(threads.keys())
+            self._threads, self._counted = threads, time.monotonic()
 
     def _report(self, workers: Set[str]) -> None:
         """Say why nothing is happening. Waiting goes on, since a queue may take hours to bring new workers."""
