@@ -19,8 +19,8 @@ fuzz: .venv/.installed-dev
 
 # Export needs a newer PyTorch than the rest, so it has an environment of its own.
 test-lowest: lowest-test lowest-onnx
-	OMP_NUM_THREADS=1 $(LOWEST)/test/bin/pytest -n 2 --dist loadfile
-	OMP_NUM_THREADS=1 $(LOWEST)/onnx/bin/pytest tests/export
+	OMP_NUM_THREADS=1 $(LOWEST)/test/bin/pytest -n 2 --dist loadfile -k "not export.md"
+	OMP_NUM_THREADS=1 $(LOWEST)/onnx/bin/pytest tests/export tests/test_docs.py -k export
 
 lowest-test lowest-onnx: lowest-%: | $(UV)
 	$(UV) venv --quiet --clear --python $(LOWEST)/uv/bin/python $(LOWEST)/$*

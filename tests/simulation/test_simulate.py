@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import backfold as bf
 from backfold.data.declarations import attach_from_journal, declared_parameters
+from backfold.data.tables.read import read_table
 from backfold.notes import BackfoldWarning
 from backfold.simulation import load_problem
 
@@ -110,7 +111,9 @@ def test_labels_stay_apart_and_declarations_travel_with_the_table(folder):
     for n in 8, 24:
         table = bf.simulate(problem, n, "runs.csv", workers=0)
     assert list(table.alloy) == [DECLARED["alloy"][int(y)] for y in table.y1]
-    from_file = pd.read_csv("runs.csv", dtype={"alloy": str}, keep_default_na=False)
+    from_file = read_table("runs.csv")
+    assert list(from_file.alloy) == list(table.alloy)
+    from_file.attrs.clear()
     assert declared_parameters(from_file) == []
     attach_from_journal(from_file, "runs.csv")
     assert declared_parameters(from_file) == declared_parameters(table.iloc[:, :5]) == list(problem.parameters)

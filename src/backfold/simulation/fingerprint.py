@@ -53,7 +53,7 @@ class _Walk(cloudpickle.Pickler):  # type: ignore[misc]
         if id(thing) in self._caches or isinstance(thing, (*GENERATORS, Parameter)) or is_built_in(thing):
             return True
         if isinstance(thing, float):
-            self.values[repr(float(thing))] = f"the number {thing:g}"
+            self.values[f"{thing:.10g}"] = f"the number {thing:g}"
         elif isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
             self.values[_digest(_rounded(thing).tobytes())] = f"an array or table of shape {thing.shape}"
             return True
