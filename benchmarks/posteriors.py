@@ -19,10 +19,10 @@ import torch
 from posterior_tasks import TASKS, simulations
 
 import backfold as bf
-from backfold.data.dataset import Declared
 from backfold.methods import as_method
 from backfold.model.fitting import prepare
 from backfold.notes import quiet
+from backfold.spaces.dataset import Declared
 from backfold.studies.diagnostics import diagnose
 
 SIMULATIONS = DRAWS = 10_000
@@ -108,9 +108,9 @@ def calibration(options):
         x, y = problem.sample(TEST_RUNS, seed=options.seed + 1)
         y = np.random.default_rng(options.seed).normal(y, noise)
         runs = problem.sample(SIMULATIONS, seed=options.seed)
-        groundwork, shared, _ = timed(prepare, *runs, Declared(noise=noise))
+        preparation, shared, _ = timed(prepare, *runs, Declared(noise=noise))
         for method in options.methods:
-            model, cpu, _ = timed(groundwork.fit, as_method(method))
+            model, cpu, _ = timed(preparation.fit, as_method(method))
             found = diagnose(model, x, y, n=100, simulator=problem)
             print(
                 f"{name}, {method}: {found.calibration_error:.2%} ({found.calibration_errors.max():.2%}); "

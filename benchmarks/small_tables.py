@@ -29,23 +29,26 @@ from backfold.notes import quiet
 
 FRESH, TARGETS, FRESH_SEED = 2000, 100, 7000
 PEER_STARTS, PEER_OUTPUTS = 3, 12
+PEER_LENGTHS = 1.0, 0.3, 3.0  # to start from; one start can end on calling everything noise
 
 
 class Peer:
     """A Matern 5/2 process with a length for each parameter and a fitted noise; least squares on it gives designs."""
 
-    def __init__(self, x, y, seed):
+    def __init__(self, x, y):
         from sklearn.gaussian_process import GaussianProcessRegressor as Process
         from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
         self.low, self.range, self.y, self.spread = x.min(0), np.ptp(x, axis=0), y, spread_of(y)
         self.unit = (x - self.low) / self.range
-        kernel = ConstantKernel(1, (1e-3, 1e7)) * Matern(np.ones(x.shape[1]), (1e-2, 1e4), nu=2.5)
-        kernel += WhiteKernel(1e-4, (1e-10, 1))
         # Its gradient takes memory for runs x runs x outputs, so a long curve's kernel is fitted on a few points.
         some = y[:, :: -(-y.shape[1] // PEER_OUTPUTS)]
-        search = Process(kernel, normalize_y=True, n_restarts_optimizer=2 * (len(x) <= 256), random_state=seed)
-        self.process = Process(search.fit(self.unit, some).kernel_, normalize_y=True, optimizer=None).fit(self.unit, y)
+        fits = []
+        for length in PEER_LENGTHS[: None if len(x) <= 256 else 1]:
+            kernel = ConstantKernel(1, (1e-3, 1e7)) * Matern(np.full(x.shape[1], length), (5e-2, 1e4), nu=2.5)
+            fits.append(Process(kernel + WhiteKernel(1e-4, (1e-10, 1)), normalize_y=True).fit(self.unit, some))
+        kernel = max(fits, key=lambda fit: fit.log_marginal_likelihood_value_).kernel_
+        self.process = Process(kernel, normalize_y=True, optimizer=None).fit(self.unit, y)
 
     def predict(self, x):
         return self._mean((x - self.low) / self.range)
@@ -84,7 +87,7 @@ def measure(who, problem, runs, seed):
         return 100 * np.sqrt(np.square(misses / spread).mean())
 
     started = time.process_time()
-    model = Peer(x, y, seed) if who == "peer" else bf.fit(x, y, seed=seed)
+    model = Peer(x, y) if who == "peer" else bf.fit(x, y, seed=seed)
     cell["fit, s"] = time.process_time() - started
     designs = np.array([*map(model.design, targets)]) if who == "peer" else model.solve(targets).x[:, 0]
     if who == "backfold":

@@ -17,15 +17,11 @@ import backfold as bf
 from backfold import continuation, simulation
 from backfold.cli import app
 from backfold.data.tables.layout import Layout
-from backfold.data.tables.read import read_table
-from backfold.data.tables.runs import read_runs
-from backfold.data.tables.write import write_table
 from backfold.learning.training import EFFORTS
-from backfold.model.summary import Summary
 from backfold.optimization import Improvement
-from backfold.studies.abc import rejection_abc
+from backfold.posterior.summary import Summary
 from backfold.studies.compare import Leaderboard
-from backfold.studies.diagnostics import Diagnostics, diagnose
+from backfold.studies.diagnostics import Diagnostics
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,7 +31,7 @@ COMMANDS = [name for name in app if not name.startswith("-")]
 
 # Each result: its heading in the reference, and the members that only backfold itself uses.
 RESULTS = {
-    bf.Model: ("model", "x_space y_space forward inverse calibration noise held_out setting"),
+    bf.Model: ("model", "x_space y_space surrogate inverse calibration noise held_out validation setting"),
     bf.Designs: ("designs", "targets x_space"),
     bf.Draws: ("draws", "x_space"),
     Summary: ("summary", ""),
@@ -183,8 +179,8 @@ def test_the_reference_has_exactly_each_commands_options_and_defaults(command):
 def test_the_reference_has_every_public_name_with_its_signature():
     modules = (bf, bf.reports, bf.problems, continuation, simulation)
     public = [(name, getattr(module, name)) for module in modules for name in module.__all__]
-    public += [(each.__name__, each) for each in (diagnose, rejection_abc, read_table, read_runs, write_table, Layout)]
-    made_by_backfold = (bf.InputError, bf.Interrupted, continuation.TrainedINN, simulation.Runs)
+    public.append(("Layout", Layout))
+    made_by_backfold = (bf.InputError, bf.BackfoldWarning, bf.Interrupted, continuation.TrainedINN, simulation.Runs)
     wanted = {
         signature(name, thing) if callable(thing) and thing not in made_by_backfold else name
         for name, thing in public

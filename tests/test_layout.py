@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -64,3 +65,15 @@ def test_simulating_and_reading_tables_need_no_torch():
     imports = (each for layer in LAYERS[LAYERS.index("simulation") :] for each in imports_of(layer))
     # This one reads networks in PyTorch's own format, and imports it only on meeting such a file.
     assert {file for file, name in imports if name.split(".")[0] == "torch"} <= {"problems/metamaterial_neural.py"}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {".".join(file.relative_to(SOURCE.parent).with_suffix("").parts): file for file in SOURCE.rglob("*.py")}
+    modules = {name: file for name, file in files.items() if file.stem != "__init__"}
+    graph = {
+        name: {
+            found.rpartition(".")[0] for found in imported(file.read_text(encoding="utf-8"), name.rpartition(".")[0])
+        }
+        for name, file in modules.items()
+    }
+    assert len([name for name in TopologicalSorter(graph).static_order() if name in modules]) == len(modules)

@@ -1,6 +1,9 @@
 from . import problems as problems
 from . import reports as reports
 from .continuation import continue_spectrum as continue_spectrum
+from .data.tables.read import read_table as read_table
+from .data.tables.runs import read_runs as read_runs
+from .data.tables.write import write_table as write_table
 from .errors import InputError as InputError
 from .methods.cinn import CINN as CINN
 from .methods.cvae import CVAE as CVAE
@@ -12,11 +15,14 @@ from .methods.na import NA as NA
 from .methods.tandem import Tandem as Tandem
 from .model.designs import Designs as Designs
 from .model.draws import Draws as Draws
-from .model.file import load as load
 from .model.fitting import Interrupted as Interrupted
 from .model.fitting import fit as fit
 from .model.model import Model as Model
+from .model.model import load as load
+from .notes import BackfoldWarning as BackfoldWarning
 from .optimization import improve as improve
 from .reports.page import report as report
 from .simulation import simulate as simulate
+from .studies.abc import rejection_abc as rejection_abc
 from .studies.compare import compare as compare
+from .studies.diagnostics import diagnose as diagnose

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 import backfold as bf
-from backfold.data.dataset import Declared
 from backfold.model.fitting import prepare
 from backfold.reports.study import plot_proposals, plot_surface, plot_sweep, save_figures
 from backfold.simulation import Workers
+from backfold.spaces.dataset import Declared
 from backfold.studies.bench import Results, Study, markdown, run_study
 from backfold.studies.bench.results import Result
 from backfold.studies.bench.scoring import score
@@ -40,7 +40,7 @@ def folder(finished, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def groundwork():
+def preparation():
     return prepare(*bf.problems.get("sine").sample(5000, seed=0), Declared(), 0.01, device="cpu")
 
 
@@ -49,8 +49,8 @@ def sine(x):
 
 
 @pytest.mark.parametrize(("method", "refine"), [(bf.MDN(), 0), (bf.MMN(), 0), (bf.MMN(), 10)])
-def test_scores_are_those_of_a_plain_fit_on_the_true_function(results, groundwork, method, refine):
-    model = groundwork.fit(method)
+def test_scores_are_those_of_a_plain_fit_on_the_true_function(results, preparation, method, refine):
+    model = preparation.fit(method)
     _, targets = bf.problems.get("sine").sample(200, seed=1)
     for proposals in 1, 6:
         errors = (sine(model.solve(targets, proposals, refine=refine).x) - targets) ** 2
@@ -64,12 +64,12 @@ def test_tandem_has_one_design_at_any_number_of_proposals(results):
     assert len(set(errors.values())) == 1
 
 
-def test_a_noisy_simulator_gives_a_repeated_design_no_second_chance(groundwork):
+def test_a_noisy_simulator_gives_a_repeated_design_no_second_chance(preparation):
     class Noisy(type(bf.problems.get("sine"))):
         def forward(self, x, rng):
             return super().forward(x, rng) + rng.normal(size=(len(x), 1))
 
-    model, targets = groundwork.fit(bf.Tandem()), np.linspace(-1, 1, 30)[:, None]
+    model, targets = preparation.fit(bf.Tandem()), np.linspace(-1, 1, 30)[:, None]
     assert score(model, Noisy(), targets, 6, False).mean == score(model, Noisy(), targets, 1, False).mean
 
 

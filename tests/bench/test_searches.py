@@ -6,8 +6,6 @@ import torch
 
 import backfold as bf
 from backfold.data.parameter import Parameter
-from backfold.data.space import Space
-from backfold.learning.forward import ForwardModel
 from backfold.learning.networks import Size
 from backfold.learning.runtime import seeded
 from backfold.methods import iterative
@@ -16,22 +14,28 @@ from backfold.search.goal import Goal
 from backfold.search.narrowing import narrowed
 from backfold.search.query import Query, Setting
 from backfold.search.region import Region
+from backfold.spaces.space import Space
+from backfold.surrogates.network import NetworkSurrogate
 
 pytestmark = pytest.mark.parametrize("method", [bf.NA(), bf.GA()], ids=["na", "ga"])
 COLUMNS = Parameter("a", -2, 2), Parameter("b", -2, 2), Parameter("metal", choices=("Ag", "Au"))
 SPACE = Space.of(COLUMNS, np.zeros(3), np.ones(3), np.zeros(3))
 
 
-class Known(ForwardModel):
+class Known(NetworkSurrogate):
     """y = (a^2, b + 5 if gold). With a `bias`, the rough model is off by that much."""
 
     def __init__(self, bias=0.0):
         with seeded(0):
-            super().__init__(4, 2, 1, Size(), Size() if bias else None)
+            super().__init__(SPACE, 2, 1, Size())
             self.anchors = 4 * torch.rand(400, 4) - 2
-        self.uncertainty.typical *= 1e-8
+        self.uncertainty_network.typical *= 1e-8
         self.bias, self.most_rows = bias, 0
         self.requires_grad_(False)
+
+    @property
+    def cost(self):
+        return 2 if self.bias else 1
 
     def forward(self, x, rough=False):
         self.most_rows = max(self.most_rows, x[..., 0].numel())

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import backfold as bf
-from backfold.data.dataset import Declared
 from backfold.methods.method import Inverse, Method
+from backfold.spaces.dataset import Declared
 from backfold.studies.compare.split import set_aside
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import backfold as bf
-from backfold.learning.forward import PatchNetwork
 from backfold.learning.networks import Size
+from backfold.learning.patches import PatchNetwork
 from backfold.learning.runtime import seeded
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -134,9 +134,9 @@ def test_tandem_from_the_command_line(cli, tmp_path):
 def test_a_spectrum_with_a_detail_network(tmp_path):
     x = np.random.default_rng(0).uniform(0.2, 0.8, (300, 2))
     y = x[:, 1:] / (1 + (20 * (np.linspace(0, 1, 35) - x[:, :1])) ** 2)
-    model = bf.fit(x, y, bf.MMN(manifolds=3), effort=0.01)
+    model = bf.fit(x, y, bf.MMN(manifolds=3), effort=0.01, surrogate="network")
     with seeded(0):
-        model.forward.detail = PatchNetwork(2, 35, Size(16, 2)).requires_grad_(False)
+        model.surrogate.detail = PatchNetwork(2, 35, Size(16, 2)).requires_grad_(False)
     model.export(tmp_path / "m.onnx", proposals=2)
     same = abs(run(tmp_path / "m.onnx", y) - model.solve(y, 2, refine=0).x).max(axis=(1, 2)) < 1e-4
     assert same.mean() >= 0.99

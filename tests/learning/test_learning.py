@@ -2,37 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from backfold.data.dataset import Declared, prepare_dataset
 from backfold.errors import InputError
-from backfold.learning.forward import ForwardModel
 from backfold.learning.networks import Network, Size
 from backfold.learning.runtime import seeded
 from backfold.learning.sampler import Sampler
 from backfold.learning.training import Schedule, train
-
-
-@pytest.mark.parametrize("detail", [None, Size(12, 3, periodic=True)])
-def test_slopes_match_automatic_differentiation(detail):
-    with seeded(0):
-        model, x = ForwardModel(3, 21, 1, Size(16, 2), detail), torch.randn(5, 3)
-    y, slopes = model.linearise(x)
-    expected = torch.autograd.functional.jacobian(lambda x: model(x).sum(0), x)
-    torch.testing.assert_close(y, model(x))
-    torch.testing.assert_close(slopes, expected.permute(1, 2, 0))
-
-
-def test_shortcuts_give_what_the_full_computation_gives():
-    with seeded(0):
-        model, x, mix = ForwardModel(3, 21, 1, Size(16, 2), Size(12, 3)), torch.randn(5, 3), torch.randn(21, 4)
-    model.varies[7] = 0
-    patches = torch.cat([model.detail.patch(x, torch.full((5,), index)) for index in range(3)], 1)
-    for mode in torch.enable_grad, torch.no_grad:
-        with mode():
-            torch.testing.assert_close(model(x), patches[:, :21] * model.varies)
-            torch.testing.assert_close(model.outline(x, mix), model(x, rough=True) @ mix)
-            each, overall = model.uncertainty(x), model.uncertainty.overall(x)
-            torch.testing.assert_close(overall.variance, each.variance.log().mean(1, keepdim=True).exp())
-            torch.testing.assert_close(overall.stray, each.stray)
+from backfold.spaces.dataset import Declared, prepare_dataset
 
 
 def test_the_optimiser_solves_a_badly_conditioned_regression():

@@ -11,7 +11,7 @@ class Descent(Inverse):
     @torch.enable_grad()
     def propose(self, query, count):
         x = query.neighbours(count).requires_grad_()
-        misfit = query.goal.misfit(query.setting.forward(x)).sum()
+        misfit = query.goal.misfit(query.setting.surrogate(x)).sum()
         return x.detach() - 0.3 * torch.autograd.grad(misfit, x)[0]
 
 

@@ -38,7 +38,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(format=3), "newer format 3; upgrade"),
+        (lambda d: d.update(format=4), "newer format 4; upgrade"),
         (lambda d: d.update(kind="recipe"), "holds a recipe"),
         (lambda d: d.update(method="os.system"), "damaged"),
         (lambda d: d.pop("x"), "damaged"),

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import backfold as bf
-from backfold.learning import forward_fit
+from backfold.surrogates import network_training
 
 rng = np.random.default_rng(0)
 LINE = rng.random((100, 2))
@@ -65,7 +65,7 @@ def test_ctrl_c_keeps_a_usable_model_beside_a_finished_one(tmp_path, cli, monkey
     runs, model = tmp_path / "runs.csv", tmp_path / "m.safetensors"
     pd.DataFrame({"a": LINE[:, 0], "b": LINE[:, 1], "sum": LINE.sum(axis=1)}).to_csv(runs, index=False)
     model.write_text("finished")
-    train = forward_fit.train
+    train = network_training.train
     signals = iter([signal.SIGINT])
 
     def interrupted_train(*arguments):
@@ -73,7 +73,7 @@ def test_ctrl_c_keeps_a_usable_model_beside_a_finished_one(tmp_path, cli, monkey
             os.kill(os.getpid(), number)
         return train(*arguments)
 
-    monkeypatch.setattr(forward_fit, "train", interrupted_train)
+    monkeypatch.setattr(network_training, "train", interrupted_train)
     code, _, notes = cli("fit", runs, "-x", "a,b", "-o", model, "--effort", "thorough")
     assert code == 130
     assert "m.interrupted.safetensors" in notes
@@ -84,10 +84,10 @@ def test_ctrl_c_keeps_a_usable_model_beside_a_finished_one(tmp_path, cli, monkey
 @pytest.mark.parametrize(
     ("x", "y", "options", "message"),
     [
-        (LINE[:3], LINE[:3], {}, "at least 20 complete runs, and there are 3"),
+        (LINE[:3], LINE[:3], {}, "at least 4 complete runs, and there are 3"),
         (LINE, LINE[:50], {}, "100 rows and y 50"),
         (LINE, np.ones(100), {}, "Every output is the same"),
-        (LINE, LINE * 1j, {}, "complex"),
+        (LINE * 1j, LINE, {}, "Only outputs can be complex"),
         (LINE, np.full(100, np.nan), {}, "no number in y1"),
         (LINE[..., None], LINE, {}, "shape"),
         ([[1, 2], [3]], LINE, {}, "rows of one length"),

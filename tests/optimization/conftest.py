@@ -57,7 +57,7 @@ def model():
 @pytest.fixture(scope="session")
 def arm():
     with quiet():
-        return biased(bf.fit(*bf.problems.get("arm").sample(300), effort=0.05))
+        return biased(bf.fit(*bf.problems.get("arm").sample(300), effort=0.05, surrogate="network"))
 
 
 @pytest.fixture(scope="session")

@@ -7,17 +7,17 @@ import pytest
 import torch
 
 from backfold.data.parameter import Parameter
-from backfold.data.space import Space
 from backfold.optimization.correction import Correction
 from backfold.optimization.step import on_grid
 from backfold.search.region import Region
+from backfold.spaces.space import Space
 
 
 def test_the_correction_passes_through_its_runs_with_the_slopes_that_it_reports(arm):
     x = np.random.default_rng(0).normal(0, 0.3, (12, 4))
     residuals = np.sin(x[:, :2] + x[:, 2:])
-    model = Correction(arm.forward, x, residuals, np.full(2, 1e-4))
-    np.testing.assert_allclose(model(x) - arm.forward(torch.tensor(x).float()).numpy(), residuals, atol=1e-3)
+    model = Correction(arm.surrogate, x, residuals, np.full(2, 1e-4))
+    np.testing.assert_allclose(model(x) - arm.surrogate(torch.tensor(x).float()).numpy(), residuals, atol=1e-3)
     here, steps = x.mean(0), 1e-2 * np.eye(4)
     np.testing.assert_allclose(model.linearise(here)[1], (model(here + steps) - model(here - steps)) / 2e-2, atol=2e-3)
     assert (100 * model.variance(x[0]) < model.variance(x[0] + 1)).all()

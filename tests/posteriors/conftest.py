@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from backfold.data.dataset import Declared
 from backfold.methods import as_method
 from backfold.model.fitting import prepare
+from backfold.spaces.dataset import Declared
 
 
 class Bench:
@@ -12,12 +12,12 @@ class Bench:
 
     def __init__(self, x, y, effort, **declared):
         self.x, self.y, self.effort, self.declared = x, y, effort, Declared(**declared)
-        self.groundwork, self.models = None, {}
+        self.preparation, self.models = None, {}
 
     def __getitem__(self, method):
-        self.groundwork = self.groundwork or prepare(self.x, self.y, self.declared, self.effort, device="cpu")
+        self.preparation = self.preparation or prepare(self.x, self.y, self.declared, self.effort, device="cpu")
         if method not in self.models:
-            self.models[method] = self.groundwork.fit(as_method(method))
+            self.models[method] = self.preparation.fit(as_method(method))
         return self.models[method]
 
 

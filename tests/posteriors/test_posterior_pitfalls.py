@@ -49,11 +49,11 @@ def test_categories_whole_numbers_and_constants(mixed, method):
         mixed[method].sample({"colour": "red", "mass": 1})
 
 
-def test_a_far_observation_is_flagged_and_changes_no_other(linear, method, capsys):
+def test_a_far_observation_is_flagged_and_changes_no_other(linear, method):
     model = linear[method]
-    batch = model.sample([[1, 0.5], [50, 0], [3, -3], [1.01, 0.5]], 33)
+    with pytest.warns(bf.BackfoldWarning, match="observation 2, 3"):
+        batch = model.sample([[1, 0.5], [50, 0], [3, -3], [1.01, 0.5]], 33)
     assert batch.unusual.tolist() == [False, True, True, False]
-    assert "observation 2, 3" in capsys.readouterr().err
     np.testing.assert_allclose(batch.x[0], model.sample([1, 0.5], 40).x[0, :33], atol=1e-3)
     assert abs(batch.x[0] - batch.x[3]).mean() > 0.3
     assert model.sample(np.random.default_rng(0).normal(linear.y[:500], linear.noise), 1).unusual.mean() < 0.02

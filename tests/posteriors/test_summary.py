@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from backfold.data.parameter import Parameter
-from backfold.data.space import Space
-from backfold.model.draws import Draws
-from backfold.model.modes import find_modes
+from backfold.posterior.draws import Draws
+from backfold.posterior.modes import find_modes
 from backfold.reports.posterior import calibration, corner
+from backfold.spaces.space import Space
 from backfold.studies.diagnostics import diagnose
 
 

@@ -14,6 +14,7 @@ from backfold.cli.options import (
     Reading,
     RunsFile,
     Scheduler,
+    SurrogateKind,
     WorkerCount,
 )
 from backfold.cli.values import as_effort, words
@@ -29,6 +30,7 @@ def compare(
     methods: str | None = None,
     simulator: str | None = None,
     targets: int = 200,
+    surrogate: SurrogateKind = "auto",
     effort: Effort = "normal",
     seed: int = 0,
     device: Device = None,
@@ -67,6 +69,7 @@ def compare(
         simulator=simulator,
         targets=targets,
         **vars(columns.declared()),
+        surrogate=surrogate,
         effort=as_effort(effort),
         seed=seed,
         device=device,

@@ -24,7 +24,7 @@ def export(model: Path, /, *, output: Annotated[Path, Parameter(alias="-o")], pr
 
     check_output(output, [model])
 
-    from backfold.model.file import load
+    from backfold.model.model import load
 
     load(model).export(output, proposals)
     note(f"Saved {output}.")

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import NO_COLUMNS, Columns, Device, Effort, OutputsFile, Reading, Repeated, RunsFile
+from backfold.cli.options import (
+    NO_COLUMNS,
+    Columns,
+    Device,
+    Effort,
+    OutputsFile,
+    Reading,
+    Repeated,
+    RunsFile,
+    SurrogateKind,
+)
 from backfold.cli.values import as_effort, pairs
 from backfold.data.tables.layout import AUTOMATIC
 from backfold.errors import choose
@@ -25,6 +35,7 @@ def fit(
     *,
     output: Annotated[Path, Parameter(alias="-o")],
     method: str = "mmn",
+    surrogate: SurrogateKind = "auto",
     effort: Effort = "normal",
     seed: int = 0,
     device: Device = None,
@@ -56,7 +67,14 @@ def fit(
     chosen = _method(method, pairs(settings, "--set"))
     try:
         model = fitting.fit(
-            x, y, chosen, **vars(columns.declared()), effort=as_effort(effort), seed=seed, device=device
+            x,
+            y,
+            chosen,
+            **vars(columns.declared()),
+            surrogate=surrogate,
+            effort=as_effort(effort),
+            seed=seed,
+            device=device,
         )
     except fitting.Interrupted as interrupted:
         output = output.with_suffix(f".interrupted{output.suffix}") if output.exists() else output

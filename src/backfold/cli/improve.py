@@ -89,7 +89,7 @@ def improve(
     require_apart(runs, *companions(runs), output, history, plot, save_model)
 
     from backfold import optimization
-    from backfold.model.file import load
+    from backfold.model.model import load
 
     fitted = load(model)
     result = optimization.improve(

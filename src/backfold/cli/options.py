@@ -10,7 +10,7 @@ from backfold.cli.values import intervals, pairs
 from backfold.data.tables.layout import Layout
 
 if TYPE_CHECKING:
-    from backfold.data.dataset import Declared
+    from backfold.spaces.dataset import Declared
 
 Reading: TypeAlias = Annotated[Layout, Parameter(name="*", group="Reading files")]
 Output: TypeAlias = Annotated[
@@ -27,6 +27,9 @@ RunsFile: TypeAlias = Annotated[
 OutputsFile: TypeAlias = Annotated[Path | None, Parameter(help="A table of the outputs.")]
 Effort: TypeAlias = Annotated[
     str, Parameter(help="quick, normal, thorough, or a multiple of the normal training time.")
+]
+SurrogateKind: TypeAlias = Annotated[
+    str, Parameter(help="The forward model: gp, network, or auto for whichever validates better.")
 ]
 Device: TypeAlias = Annotated[str | None, Parameter(help="cpu or cuda; a GPU is used where there is one.")]
 
@@ -72,6 +75,8 @@ class Columns:
         Parameters on a logarithmic scale.
     categorical
         Columns whose numbers are labels.
+    periodic
+        NAME=PERIOD of a parameter or an output that wraps round, such as phase=360.
     noise
         [NAME=]SD or [NAME=]PERCENT% of measurement noise that the runs lack, for posteriors.
     """
@@ -82,17 +87,19 @@ class Columns:
     step: Repeated = ()
     log: Repeated = ()
     categorical: Repeated = ()
+    periodic: Repeated = ()
     noise: Repeated = ()
 
     def declared(self) -> "Declared":
-        from backfold.data.dataset import Declared
-        from backfold.data.inputs import as_number
+        from backfold.data.numbers import as_number
+        from backfold.spaces.dataset import Declared
 
         named = [item if "=" in item else f"*={item}" for item in self.noise]
         noise = pairs((item for item in named if not item.endswith("%")), "--noise")
         percent = pairs((item for item in named if item.endswith("%")), "--noise")
         relative = {name: as_number(value[:-1], f"noise of {name}") / 100 for name, value in percent.items()}
-        return Declared(intervals(self.bounds), pairs(self.step, "--step"), self.log, self.categorical, noise, relative)
+        steps, periods = pairs(self.step, "--step"), pairs(self.periodic, "--periodic")
+        return Declared(intervals(self.bounds), steps, self.log, self.categorical, noise, relative, periods)
 
 
 @Parameter(name="*")

@@ -47,7 +47,7 @@ def report(
     """
     from backfold.data.tables.read import read_table
     from backfold.methods.posterior import Posterior
-    from backfold.model.file import load
+    from backfold.model.model import load
     from backfold.reports import page
     from backfold.reports.saved_designs import is_designs_table, restore_designs
 

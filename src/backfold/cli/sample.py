@@ -53,8 +53,8 @@ def sample(
 
         check_figure_output(plot, [model, observations])
 
-    from backfold.model.file import load
-    from backfold.model.summary import FEWEST_DRAWS
+    from backfold.model.model import load
+    from backfold.posterior.summary import FEWEST_DRAWS
 
     fitted = load(model)
     rows = rows_to_answer(observations, observed, "--observed", layout, expected=fitted.y_names)

@@ -56,7 +56,7 @@ def solve(
 
     check_table_output(output, [model, targets])
 
-    from backfold.model.file import load
+    from backfold.model.model import load
     from backfold.search.solver import DEFAULT_STEPS
 
     fitted = load(model)

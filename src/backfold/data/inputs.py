@@ -1,9 +1,7 @@
 """Arrays, tensors, frames and dicts, as users pass them, turned into named columns."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -13,19 +11,20 @@ import pandas as pd
 
 from backfold.data.arrays import Array
 from backfold.data.columns import match_name, select_columns
+from backfold.data.numbers import as_number
 from backfold.errors import InputError, listing
 from backfold.notes import note
 
 
 @dataclass(frozen=True)
-class Table:
-    """Rows of values, as float64 unless some are text, with their column names if they came with any."""
+class NamedValues:
+    """Rows of values, as float64 unless some are complex or text, with their column names if they came with any."""
 
     values: Array
     names: tuple[str, ...] | None
 
 
-def as_table(given: Any, what: str, width: int = 1) -> Table:
+def as_table(given: Any, what: str, width: int = 1) -> NamedValues:
     """`given` as a table. A flat list is one row where `width` > 1 columns are expected, else one column."""
     if isinstance(given, pd.Series):
         labelled = not isinstance(given.index, pd.RangeIndex) and (width > 1 or given.index.dtype.kind == "O")
@@ -44,7 +43,7 @@ def as_table(given: Any, what: str, width: int = 1) -> Table:
             given = pd.DataFrame(given)
         values = _values(given)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be a table of real numbers with rows of one length ({error}).") from None
+        raise InputError(f"{what} must be a table of numbers with rows of one length ({error}).") from None
 
     if values.ndim > 2:
         raise InputError(f"{what} must be a table of rows and columns, not of shape {values.shape}.")
@@ -55,11 +54,11 @@ def as_table(given: Any, what: str, width: int = 1) -> Table:
         raise InputError(f"{what} is empty; give at least one row and one column.")
     labels = given.columns.tolist() if isinstance(given, pd.DataFrame) else []
     if all(isinstance(label, Real) and label == place for place, label in enumerate(labels)):
-        return Table(values, None)
+        return NamedValues(values, None)
     names = tuple(map(str, labels))
     if len(set(names)) < len(names):
         raise InputError(f"{what} has more than one column named {Counter(names).most_common(1)[0][0]}; rename one.")
-    return Table(values, names)
+    return NamedValues(values, names)
 
 
 def _values(given: Any) -> Array:
@@ -68,17 +67,24 @@ def _values(given: Any) -> Array:
     if np.ma.isMaskedArray(given):
         return np.where(np.ma.getmaskarray(given), np.nan, _values(given.data))
     values = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
-    if values.dtype.kind in "cmMV":
-        raise TypeError(f"it holds {values.dtype}; split complex numbers into two columns")
+    if values.dtype.kind in "mMV":
+        raise TypeError(f"it holds {values.dtype}")
     if values.dtype.kind in "OSU":
         values = np.where(pd.isna(values), np.nan, values.astype(object))
-    with suppress(ValueError):
-        return values.astype(float, copy=False)
-    return values
+    return _numbers_unless_text(values)
+
+
+def _numbers_unless_text(values: Array) -> Array:
+    """Text is left as it is, since only its column knows whether "1.10" is a number or a label."""
+    kinds = set(map(type, values.flat)) if values.dtype == object else {values.dtype.type}
+    if any(issubclass(kind, str) for kind in kinds):
+        return values
+    is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
+    return values.astype(complex if is_complex else float, copy=False)
 
 
 def aligned(
-    table: Table, names: Sequence[str], what: str, others: Collection[str] = (), partial: bool = False
+    table: NamedValues, names: Sequence[str], what: str, others: Collection[str] = (), partial: bool = False
 ) -> Array:
     """The table's values with one column for each of `names`; where `partial`, missing columns are NaN.
 
@@ -108,9 +114,7 @@ def aligned(
         note(f"Ignored {listing(unknown)}: the model has no such column.")
     values = table.values[:, [sources.get(name, 0) for name in names]]
     values[:, [name not in sources for name in names]] = np.nan
-    with suppress(ValueError):
-        return values.astype(float, copy=False)
-    return values
+    return _numbers_unless_text(values)
 
 
 def by_column(given: Any, names: Sequence[str], what: str) -> dict[str, Any]:
@@ -132,14 +136,6 @@ def numbers_by_column(given: Any, names: Sequence[str], what: str, default: floa
     if (numbers < 0).any():
         raise InputError(f"{what} cannot be negative, as it is for {names[int(numbers.argmin())]}.")
     return numbers
-
-
-def as_number(given: Any, what: str) -> float:
-    """A finite number."""
-    with suppress(TypeError, ValueError):
-        if math.isfinite(number := float(given)):
-            return number
-    raise InputError(f"The {what} must be a number, not {given!r}.")
 
 
 def as_interval(given: Any, what: str) -> tuple[float, float]:

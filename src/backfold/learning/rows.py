@@ -19,8 +19,14 @@ class Rows:
     def __getitem__(self, index: slice | Tensor) -> "Rows":
         return Rows(self.x[index], self.y[index])
 
+    def __add__(self, other: "Rows") -> "Rows":
+        return Rows(torch.cat([self.x, other.x]), torch.cat([self.y, other.y]))
+
+    def to(self, device: torch.device | str) -> "Rows":
+        return Rows(self.x.to(device), self.y.to(device))
+
     @property
-    def plenty(self) -> float:
+    def training_share(self) -> float:
         """The share of full training that these rows repay: few are soon learned by heart."""
         return min(1, max(0.3, (len(self) / 8000) ** 0.5))
 

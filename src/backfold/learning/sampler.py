@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from backfold.data.space import Space
+from backfold.spaces.space import Space
 
 MOST_ROWS = 4096
 NEIGHBOURS = 8
@@ -25,7 +25,7 @@ class Sampler:
         self.rows = torch.cat([x[:MOST_ROWS], x[outermost]]).unique(dim=0)
         distances, self.neighbours = self._nearest(self.rows, min(NEIGHBOURS + 1, len(self.rows)))
         self.spacing = distances[:, -1]
-        self.chances = (self.spacing / self.spacing.median()).clamp(1, 4)
+        self.chances = (self.spacing / self.spacing.median()).nan_to_num(1).clamp(1, 4)
 
     def draw(self, count: int) -> Tensor:
         """Allowed coordinates (count, width)."""
@@ -38,20 +38,15 @@ class Sampler:
         mix = torch.randn(*steps.shape[:2], 1) * (0.7 / math.sqrt(steps.shape[1]))
         x = start + (mix * steps).sum(1)
         # Reflection keeps the density even up to a bound.
-        return self.allowed(2 * x.clamp(self.lower, self.upper) - x)
+        return self.space.project(2 * self.space.clamp(x) - x)
 
     def probes(self, count: int) -> tuple[Tensor, Tensor]:
         """Points from the runs out to the corners of the bounds, and how far each lies beyond the runs' own spacing."""
         anywhere = torch.lerp(self.lower, self.upper, torch.rand(count, len(self.lower)))
-        x = self.allowed(torch.lerp(self.draw(count), anywhere, (3 * torch.rand(count, 1) - 1).clamp(0, 1)))
+        x = self.space.project(torch.lerp(self.draw(count), anywhere, (3 * torch.rand(count, 1) - 1).clamp(0, 1)))
         distances, nearest = self._nearest(x, 1)
         return x, distances[:, 0] - 1.1 * self.spacing[nearest[:, 0]]
 
     def _nearest(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
         parts = [torch.cdist(part, self.rows).topk(count, largest=False) for part in x.split(256)]
         return torch.cat([part.values for part in parts]), torch.cat([part.indices for part in parts])
-
-    def allowed(self, x: Tensor) -> Tensor:
-        """The nearest coordinates inside the bounds and on the grids."""
-        allowed = self.space.encode(self.space.decode(x.cpu().numpy()))
-        return torch.as_tensor(allowed, dtype=x.dtype, device=x.device)

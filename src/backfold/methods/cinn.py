@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from backfold.data.space import Space
 from backfold.errors import require_count, require_positive
 from backfold.learning.digest import Digest
 from backfold.learning.flow import Flow
 from backfold.learning.networks import Size
-from backfold.learning.task import Task
 from backfold.methods.cube import Cube
 from backfold.methods.examples import is_noise_free
 from backfold.methods.likelihood import Density
 from backfold.methods.method import Inverse, Method
+from backfold.methods.task import Task
+from backfold.spaces.space import Space
 
 STEPS = 2000
 FEATURES = 24

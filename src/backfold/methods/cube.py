@@ -12,7 +12,7 @@ from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.data.parameter import Parameter
-from backfold.data.space import Space
+from backfold.spaces.space import Space
 
 EDGE = 1e-4  # a run exactly on a bound is taken to lie this far inside, in widths of the cube
 

@@ -6,17 +6,17 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor
 
-from backfold.data.space import Space
 from backfold.errors import require_positive
 from backfold.learning.digest import Digest
 from backfold.learning.networks import Network, Size
 from backfold.learning.rows import Rows
-from backfold.learning.task import Task
 from backfold.learning.training import Schedule, train
 from backfold.learning.waves import Waves
 from backfold.methods.examples import Examples, is_noise_free
 from backfold.methods.method import Inverse, Method
 from backfold.methods.posterior import Posterior
+from backfold.methods.task import Task
+from backfold.spaces.space import Space
 
 STEPS = 4000
 BATCH = 256
@@ -80,13 +80,13 @@ class Autoencoder(Posterior):
     def _loss(self, examples: Examples, rows: Rows, price: float) -> Tensor:
         """The negative evidence lower bound, when the latent's `price` is 1, and the draws' excess miss."""
         context = self.summary(rows.y)[0]
-        code, log_blur = _normal(self.encoder, rows.x, context)
-        z = torch.cat([code + log_blur.exp() * torch.randn_like(code), torch.randn_like(code)])
+        code, log_deviation = _normal(self.encoder, rows.x, context)
+        z = torch.cat([code + log_deviation.exp() * torch.randn_like(code), torch.randn_like(code)])
         (mean, free_mean), (log_spread, free_log_spread) = (
             part.chunk(2) for part in _normal(self.decoder, z, context.repeat(2, 1))
         )
         misfit = ((rows.x - mean) / log_spread.exp()).square() / 2 + log_spread
-        divergence = (code.square() + (2 * log_blur).exp() - 1) / 2 - log_blur
+        divergence = (code.square() + (2 * log_deviation).exp() - 1) / 2 - log_deviation
         drawn = free_mean + free_log_spread.exp() * torch.randn_like(mean)
         weight = self.settings.resimulation
         excess = weight * MISS_WEIGHT * examples.excess_miss(drawn, rows) if weight else 0

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.data.parameter_survey import MOST_LEVELS
 from backfold.errors import InputError
 from backfold.learning.rows import Rows
-from backfold.learning.task import Task
 from backfold.methods.cube import Cube, closed, opened
+from backfold.methods.task import Task
+from backfold.spaces.parameter_survey import MOST_LEVELS
 
 FEWEST_INSIDE = 12
 MOST_CHECKED = 1000
@@ -26,8 +26,7 @@ def is_noise_free(task: Task) -> bool:
     """Whether x fixes numbers y. Posteriors are then thin sheets, which take finer networks and longer training."""
     if task.noise or task.y_space.categorical.all():
         return False
-    errors = (task.forward(task.held_out.x) - task.held_out.y).abs()
-    return bool(errors.nanmedian(0).values.nanmean() < NOISE_FREE)
+    return bool(task.validation.residuals.abs().nanmedian(0).values.nanmean() < NOISE_FREE)
 
 
 class Examples:
@@ -44,7 +43,7 @@ class Examples:
         self.held_out = self.held_out[:MOST_CHECKED]
 
         fill = [CHOICE_FILL if column.choices else 1 for column, _ in cube.axes]
-        self._blur = self._tensor(np.where(cube.cells, fill / cube.cells.clip(1), 0))
+        self._jitter = self._tensor(np.where(cube.cells, fill / cube.cells.clip(1), 0))
         self._rows = Rows(self._points(self.training), self.training.y)
         u = self._opened(self._rows.x)
         self.centre, self.spread = u.mean(0), u.std(0).clamp(min=1e-6)
@@ -53,7 +52,7 @@ class Examples:
     def steps(self, normal: int, long: bool = False) -> int:
         """Training steps for this effort and this many runs; `long` asks for as many as a large table gets."""
         stretch = LONGEST if long else min(max(len(self.training) / 10_000, 1) ** 0.5, LONGEST)
-        return round(normal * self.task.effort * self.training.plenty * stretch) + 40
+        return round(normal * self.task.effort * self.training.training_share * stretch) + 40
 
     def batch(self, size: int) -> Rows:
         """Random examples. Runs repeat where there are few, each time with new noise."""
@@ -76,7 +75,7 @@ class Examples:
         lower, upper = self.task.sampler.lower, self.task.sampler.upper
         points = u.new_zeros(len(u), len(lower))
         points[:, self.cube.starts] = closed(u * self.spread + self.centre)
-        predicted = self.task.forward(lower.lerp(upper, points), rough=True)
+        predicted = self.task.surrogate(lower.lerp(upper, points), rough=True)
         return ((predicted - y).square().mean(1) + 1e-6).sqrt().mean()
 
     def _ready(self, rows: Rows) -> Rows:
@@ -84,7 +83,7 @@ class Examples:
 
     def _opened(self, points: Tensor) -> Tensor:
         """A value on a grid has no density, so it is spread over its cell."""
-        return opened(points + self._blur * (torch.rand_like(points) - 0.5) if self.cube.cells.any() else points)
+        return opened(points + self._jitter * (torch.rand_like(points) - 0.5) if self.cube.cells.any() else points)
 
     def _inside(self, rows: Rows) -> Rows:
         inside = self.cube.holds(self.cube.points(rows.x.cpu().numpy()))
@@ -106,8 +105,8 @@ class Examples:
             places, last = np.arange(len(levels[axis])), len(levels[axis]) - 1
             place = np.interp(points[:, axis], levels[axis], places) + torch.rand(len(rows)).cpu().numpy() - 0.5
             points[:, axis] = np.interp(last - abs(last - abs(place)), places, levels[axis])
-        x, forward = self._tensor(self.cube.coordinates(points)), self.task.forward
-        change = (forward(x) - forward(rows.x)) * self._tensor(~self.task.y_space.categorical)
+        x, surrogate = self._tensor(self.cube.coordinates(points)), self.task.surrogate
+        change = (surrogate(x) - surrogate(rows.x)) * self._tensor(~self.task.y_space.categorical)
         return Rows(x, rows.y + change)
 
     def _points(self, rows: Rows) -> Tensor:

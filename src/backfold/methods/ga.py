@@ -7,11 +7,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from backfold.data.space import Space
 from backfold.errors import require_count
-from backfold.methods.iterative import Search, first_guesses, require_room
+from backfold.methods.iterative import IterativeSearch, first_guesses, require_room
 from backfold.methods.method import Inverse, Method
 from backfold.search.query import Query
+from backfold.spaces.space import Space
 
 DIFFERENCE = 0.75
 FIRST_NOISE, FINISHING_NOISE, LAST_NOISE = 0.1, 0.04, 0.002  # in standard deviations of the runs' x
@@ -43,7 +43,7 @@ class GA(Method):
         return Evolution(self)
 
 
-class Evolution(Search):
+class Evolution(IterativeSearch):
     def __init__(self, settings: GA) -> None:
         super().__init__(settings.population * settings.islands)
         self.settings = settings
@@ -53,7 +53,7 @@ class Evolution(Search):
         islands = max(self.settings.islands, math.ceil(count / size))
         x = first_guesses(query, size * islands).unflatten(0, (size, islands))
         x = _evolve(x, query, generations, generator, rough=True)
-        if query.setting.forward.detail is not None:
+        if not query.setting.surrogate.is_sketch_precise:
             winners, targets = query.assess(x[0])[1].score.argmin(0), torch.arange(len(query.goal))
             island, generations = x[:, None, winners, targets], math.ceil(FINISHING_GENERATIONS * generations)
             finished = _evolve(island, query, generations, generator, rough=False)
@@ -67,7 +67,7 @@ def _evolve(x: Tensor, query: Query, generations: int, generator: torch.Generato
     size, noise = len(x), FIRST_NOISE if rough else FINISHING_NOISE
 
     def misfit(x: Tensor) -> Tensor:
-        return query.goal.misfit(query.setting.forward(x, rough))
+        return query.goal.misfit(query.setting.surrogate(x, rough))
 
     def fittest(x: Tensor, misfits: Tensor) -> tuple[Tensor, Tensor]:
         misfits, order = misfits.sort(dim=0, stable=True)

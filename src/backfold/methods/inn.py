@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from backfold.data.space import Space
 from backfold.errors import InputError, require_count, require_positive
 from backfold.learning.coupling import Couplings
 from backfold.learning.networks import Size
-from backfold.learning.task import Task
 from backfold.learning.training import Schedule, train
 from backfold.methods.discrepancy import discrepancy
 from backfold.methods.examples import Examples, is_noise_free
 from backfold.methods.method import Inverse, Method
 from backfold.methods.posterior import Posterior
+from backfold.methods.task import Task
+from backfold.spaces.space import Space
 
 STEPS = 2200
 BATCH = 256

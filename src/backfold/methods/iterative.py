@@ -15,7 +15,7 @@ CELLS_AT_ONCE = 1 << 19
 SHORTLIST = 3  # candidates, beyond those asked for, that the precise forward model compares
 
 
-class Search(Inverse):
+class IterativeSearch(Inverse):
     """Works on a block of targets at a time, with `candidates` designs in hand for each."""
 
     def __init__(self, candidates: int) -> None:

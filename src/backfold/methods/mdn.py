@@ -7,15 +7,15 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor
 
-from backfold.data.space import Space
 from backfold.errors import require_count, require_positive
 from backfold.learning.digest import Digest
 from backfold.learning.networks import Size
-from backfold.learning.task import Task
 from backfold.methods.cube import Cube
 from backfold.methods.examples import is_noise_free
 from backfold.methods.likelihood import Density
 from backfold.methods.method import Inverse, Method
+from backfold.methods.task import Task
+from backfold.spaces.space import Space
 
 STEPS = 3000
 MOST_OUTPUTS = 512  # beyond this the optimiser no longer preconditions the last layer

@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 
 from torch import Tensor, nn
 
-from backfold.data.space import Space
-from backfold.learning.task import Task
+from backfold.methods.task import Task
 from backfold.search.query import Query
+from backfold.spaces.space import Space
 
 
 class Inverse(nn.Module, ABC):

@@ -6,18 +6,20 @@ from typing import ClassVar, Literal, Self
 import torch
 from torch import Tensor
 
-from backfold.data.space import Space
 from backfold.errors import InputError, require_count, require_positive
-from backfold.learning.forward_fit import MOST_RESIDUALS
 from backfold.learning.networks import FARTHEST_INPUT, Network, Size
 from backfold.learning.rows import Rows
-from backfold.learning.task import Task
 from backfold.learning.training import Schedule, train
 from backfold.methods.method import Inverse, Method
+from backfold.methods.task import Task
 from backfold.search.query import Query
+from backfold.spaces.space import Space
 
 BATCH = 256
 MOST_GENERATED_CELLS = 40_000_000
+MOST_RESIDUALS = 16_000
+GENERATED_PER_RUN = 50
+FEW_RUNS = 1000
 MANY_OUTPUTS = 8
 
 
@@ -59,12 +61,15 @@ class MMN(Method):
         if self.preset:
             return self
         y_width = task.y_space.width
-        generated = min(round(400_000 * task.effort) + 2000, MOST_GENERATED_CELLS // y_width)
+        examples = min(400_000, GENERATED_PER_RUN * len(task.training))
+        generated = min(round(examples * task.effort) + 2000, MOST_GENERATED_CELLS // y_width)
         # Many outputs nearly determine x, so the manifolds have most to learn in common. With few outputs they
         # must break in different places, which separate networks do better.
         shared = y_width > MANY_OUTPUTS if self.shared is None else self.shared
-        width = 96 if y_width > MANY_OUTPUTS else min(48, task.forward.whole.size.width)
+        width = 96 if y_width > MANY_OUTPUTS else min(48, task.surrogate.sketch.size.width)
         width, depth, rate = (128, 6, 1e-2) if shared else (width, 3, 5e-3)
+        if shared and len(task.training) < FEW_RUNS:
+            width, depth = 64, 4
         return replace(
             self,
             shared=shared,
@@ -103,7 +108,9 @@ class Manifolds(Inverse):
 
     def learn(self, task: Task) -> None:
         lesson = _Lesson(self, task)
-        length, rate = task.effort * task.training.plenty**0.5, self.settings.learning_rate or 0
+        # Few runs make a rough forward model, which an inverse soon matches.
+        brevity = min(max(len(task.training) / FEW_RUNS, 0.3 if self.settings.shared else 0.45), 1)
+        length, rate = task.effort * brevity * task.training.training_share**0.5, self.settings.learning_rate or 0
         # With more outputs than parameters x is nearly determined, and regression finds it where descent sticks.
         spreading, learning = (2400, 3000) if task.y_space.width > task.x_space.width else (200, 1800)
         train(self, lesson.spread, Schedule(round(spreading * length) + 20, rate), "Spreading the manifolds")
@@ -124,15 +131,16 @@ class _Lesson:
         return _mostly_the_best((self.manifolds(rows.y) - rows.x).square().mean(-1), 0.98)
 
     def resimulate(self, _: float) -> Tensor:
-        rows, forward, sampler = self.rows.batch(BATCH), self.task.forward, self.task.sampler
+        rows, surrogate = self.rows.batch(BATCH), self.task.surrogate
         x = self.manifolds(rows.y)
-        inside = x.clamp(sampler.lower, sampler.upper)
-        loss = (x - inside).abs().mean() * 0.1
+        inside = self.task.x_space.clamp(x)
+        loss = self.task.x_space.overshoot(x).mean() * 0.1
         if self.task.x_space.categorical.any():
             inside, choice_loss = self._choose(x, inside, rows.x)
             loss = loss + choice_loss
-        wanted = forward(rows.x, rough=True) if self.generated else rows.y
-        error = (forward(inside, rough=True) - wanted).square().mean(-1) + forward.uncertainty.overall(inside).stray
+        wanted = surrogate(rows.x, rough=True) if self.generated else rows.y
+        error = (surrogate(inside, rough=True) - wanted).square().mean(-1)
+        error = error + surrogate.uncertainty(inside, overall=True).extrapolation
         return loss + _mostly_the_best((error + 1e-6).sqrt(), 0.7)
 
     def _choose(self, x: Tensor, inside: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
@@ -142,15 +150,18 @@ class _Lesson:
         distance = (x - truth).square()
         nearest = distance.mean(-1).argmin(0)
         loss = distance[nearest, torch.arange(len(truth))][:, categorical].mean()
-        return torch.where(categorical, self.task.sampler.allowed(x.detach()), inside), loss
+        return torch.where(categorical, space.project(x.detach()), inside), loss
 
     def _generate(self, count: int) -> Rows:
         x = self.task.sampler.draw(count)
-        y = self.task.forward(x)
+        y = self.task.surrogate(x)
         if y.shape[1] > x.shape[1]:
             # Real targets hold what the forward model misses; the manifolds must learn to look past it.
             real = self.task.training[:MOST_RESIDUALS]
-            residuals = (real.y - self.task.forward(real.x)).nan_to_num()
+            is_small = len(self.task.training) < FEW_RUNS  # then the training runs are known by heart
+            residuals = (
+                self.task.validation.residuals if is_small else real.y - self.task.surrogate(real.x)
+            ).nan_to_num()
             for block in y.split(MOST_RESIDUALS):
                 block += residuals[torch.randint(len(residuals), (len(block),))]
         return Rows(x, y)

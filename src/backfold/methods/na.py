@@ -7,11 +7,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from backfold.data.space import Space
 from backfold.errors import require_count, require_positive
-from backfold.methods.iterative import Search, best, first_guesses, require_room
+from backfold.methods.iterative import IterativeSearch, best, first_guesses, require_room
 from backfold.methods.method import Inverse, Method
 from backfold.search.query import Query
+from backfold.spaces.space import Space
 
 BOUNDARY_WEIGHT = 0.1
 MOMENTUM, MEMORY = 0.87, 0.9  # a short memory keeps the steps long while the gradient fades along a valley
@@ -44,7 +44,7 @@ class NA(Method):
         return Adjoint(self)
 
 
-class Adjoint(Search):
+class Adjoint(IterativeSearch):
     def __init__(self, settings: NA) -> None:
         super().__init__(settings.starts)
         self.settings = settings
@@ -55,7 +55,7 @@ class Adjoint(Search):
         free = torch.from_numpy(query.setting.region.free)
         x = x + JITTER * free * torch.randn(len(x), 1, len(free), generator=generator)
         x = _descend(x, query, steps, rate, rough=True)
-        if query.setting.forward.detail is None:
+        if query.setting.surrogate.is_sketch_precise:
             return x
         x = best(x, query, count)
         finished = _descend(x[:1], query, math.ceil(FINISHING_STEPS * steps), FINISHING_RATE * rate, rough=False)
@@ -84,6 +84,6 @@ def _descend(x: Tensor, query: Query, steps: int, rate: float, rough: bool) -> T
 @torch.enable_grad()
 def _gradient(x: Tensor, query: Query, rough: bool) -> Tensor:
     region, x = query.setting.region, x.detach().requires_grad_()
-    outside = (x - x.clamp(region.lower, region.upper)).abs().mean(-1)
-    loss = query.goal.misfit(query.setting.forward(x, rough)) + BOUNDARY_WEIGHT * outside
+    outside = region.space.overshoot(x).mean(-1)
+    loss = query.goal.misfit(query.setting.surrogate(x, rough)) + BOUNDARY_WEIGHT * outside
     return torch.autograd.grad(loss.sum(), x)[0]

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from backfold.learning.forward_fit import SPECTRUM_WIDTH
+from backfold.learning.patches import SPECTRUM_WIDTH
 from backfold.learning.rows import Rows
 from backfold.learning.sampler import Sampler
-from backfold.learning.task import Task
 from backfold.learning.training import Schedule, train
 from backfold.methods.method import Inverse
+from backfold.methods.task import Task
 from backfold.search.query import Query
 from backfold.search.ranking import take
 
@@ -86,7 +86,7 @@ class PaperManifolds(Inverse):
 
     def _backward_loss(self, manifold: nn.Module, sampler: Sampler, rows: Rows) -> Tensor:
         x = manifold(rows.y)
-        outside = (x - x.clamp(sampler.lower, sampler.upper)).abs().mean()
+        outside = sampler.space.overshoot(x).mean()
         return mse_loss(self.surrogate(x), rows.y) + BOUNDARY_WEIGHT * outside
 
 

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.data.space import Space
-from backfold.learning.forward import ForwardModel
 from backfold.learning.networks import FARTHEST_INPUT
-from backfold.learning.task import Task
 from backfold.methods.cube import Cube, closed
 from backfold.methods.examples import Examples
 from backfold.methods.method import Inverse
+from backfold.methods.task import Task
 from backfold.search.query import Query
+from backfold.spaces.space import Space
+from backfold.surrogates.surrogate import Surrogate
 
 PRIOR_ROWS = 2000
 CHECKED_DRAWS = 16
@@ -57,7 +57,7 @@ class Posterior(Inverse):
         self._learn(examples)
 
         y = examples.checks.y
-        misses = self._misses(y, task.forward)
+        misses = self._misses(y, task.surrogate)
         self.usual_miss = misses.mean((0, 1)) + 1e-6
         worst = (misses / self.usual_miss).mean(-1).amin(1).quantile(0.995)
         # Few held-out runs show no tail, so the limit is never below that of normal noise.
@@ -84,18 +84,18 @@ class Posterior(Inverse):
                 x[rows, first : first + DRAWS_AT_ONCE] = self.cube.coordinates(closed(u).cpu().numpy())
         return x
 
-    def unusual(self, y: Tensor, forward: ForwardModel) -> Array:
+    def unusual(self, y: Tensor, surrogate: Surrogate) -> Array:
         """Which observations no draw explains nearly as well as draws explain the held-out runs."""
         unexplained = torch.ones(len(y), dtype=torch.bool)
         for count in 1, CHECKED_DRAWS:  # the first draw clears nearly all of them
             for rows in filter(len, unexplained.nonzero()[:, 0].split(CHECKED_AT_ONCE // count)):
-                misses = self._misses(y[rows], forward, count) / self.usual_miss
+                misses = self._misses(y[rows], surrogate, count) / self.usual_miss
                 unexplained[rows] = misses.mean(-1).amin(1) > self.miss_limit
         return unexplained.numpy()
 
-    def _misses(self, y: Tensor, forward: ForwardModel, count: int = CHECKED_DRAWS) -> Tensor:
+    def _misses(self, y: Tensor, surrogate: Surrogate, count: int = CHECKED_DRAWS) -> Tensor:
         x = torch.from_numpy(self.draw(y, count, seed=0)).to(y)
-        return (forward(x, rough=True) - y[:, None]).square()
+        return (surrogate(x, rough=True) - y[:, None]).square()
 
 
 def _offsets(y: Tensor, width: int, rng: np.random.Generator) -> Tensor:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.arrays import Array
-from backfold.data.space import Space
-from backfold.data.targets import Targets
+from backfold.spaces.space import Space
+from backfold.spaces.targets import Targets
 
 
 @dataclass(frozen=True, repr=False)

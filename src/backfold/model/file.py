@@ -1,83 +1,110 @@
 """The model file. docs/formats.md describes it."""
 
-from dataclasses import asdict, replace
-from typing import cast
+from dataclasses import asdict, fields
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import nn
 
 from backfold.data.archive import read_archive, write_archive
+from backfold.data.arrays import Array
 from backfold.data.files import PathLike
-from backfold.data.space import Space
 from backfold.errors import InputError
-from backfold.learning.forward import ForwardModel
 from backfold.learning.networks import Size, from_arrays, to_arrays
 from backfold.learning.rows import Rows
-from backfold.learning.task import Noise
 from backfold.methods import METHODS
 from backfold.methods.method import Inverse
-from backfold.methods.mmn import MMN
-from backfold.model.model import Model
+from backfold.methods.task import Noise
+from backfold.model.parts import Parts
 from backfold.model.quality import Quality
 from backfold.search.calibration import Calibration
+from backfold.spaces.space import Space
+from backfold.surrogates import SURROGATES
+from backfold.surrogates.surrogate import Surrogate
+from backfold.surrogates.validation import Validation
 
-FORMAT = 2
+FORMAT = 3
 
 
-def save(model: Model, path: PathLike) -> None:
+def write_model(model: Parts, path: PathLike) -> None:
     """Write atomically."""
     if model.method.name not in METHODS:
         raise InputError(f"The file could not be opened again: add the method {model.method.name} to METHODS first.")
-    forward, held_out = model.forward, model.held_out
     description = {
         "method": model.method.name,
         "settings": asdict(model.method),
         "x": model.x_space.describe(),
         "y": model.y_space.describe(),
-        "whole": asdict(forward.whole.size),
-        "detail": None if forward.detail is None else asdict(forward.detail.network.size),
+        "surrogate": model.surrogate.describe(),
         "calibration": asdict(model.calibration),
         "quality": asdict(model.quality),
         "effort": model.effort,
         "seed": model.seed,
     }
-    arrays = to_arrays(nn.ModuleDict({"surrogate": forward, "inverse": model.inverse})) | {
-        "noise": np.stack([model.noise.absolute, model.noise.relative]),
-        "held_out.x": held_out.x.numpy(),
-        "held_out.y": held_out.y.nan_to_num().numpy(),
-        "held_out.blank": held_out.y.isnan().numpy(),
-    }
+    arrays = to_arrays(nn.ModuleDict({"surrogate": model.surrogate, "inverse": model.inverse}))
+    arrays |= _row_arrays("held_out", model.held_out) | _row_arrays("validation", model.validation)
+    arrays["noise"] = np.stack([model.noise.absolute, model.noise.relative])
     write_archive(path, "model", FORMAT, description, arrays)
 
 
-def load(path: PathLike) -> Model:
-    """Open a saved model, on the CPU."""
+def read_model(path: PathLike) -> Parts:
     with read_archive(path, "model", FORMAT) as (description, arrays):
         x_space, y_space = Space.restore(description["x"]), Space.restore(description["y"])
+        if is_old := description["format"] < 3:
+            _migrate(description, arrays, y_space.width)
         method = METHODS[description["method"]](**description["settings"])
-        if description["format"] == 1 and isinstance(method, MMN):
-            method = replace(method, shared=False)
         noise = Noise(*arrays.pop("noise").reshape(2, y_space.width))
-        held_y = np.where(arrays.pop("held_out.blank"), np.nan, arrays.pop("held_out.y"))
-        held_out = Rows(torch.tensor(arrays.pop("held_out.x")), torch.tensor(held_y))
-        whole, detail = Size(**description["whole"]), description["detail"] and Size(**description["detail"])
+        held_out = Rows(**_row_tensors("held_out", arrays))
+        checks = {} if is_old else _row_tensors("validation", arrays)
+        settings = description["surrogate"]
+        kind, sketch = SURROGATES[settings.pop("kind")], Size(**settings.pop("sketch"))
 
         def build() -> nn.ModuleDict:
-            forward = ForwardModel(x_space.width, y_space.width, len(arrays["surrogate.anchors"]), whole, detail)
-            return nn.ModuleDict({"surrogate": forward, "inverse": method.build(x_space, y_space)})
+            surrogate = kind(x_space, y_space.width, len(arrays["surrogate.anchors"]), sketch, **settings)
+            return nn.ModuleDict({"surrogate": surrogate, "inverse": method.build(x_space, y_space)})
 
-        forward, inverse = from_arrays(build, arrays).values()
-        return Model(
+        surrogate, inverse = cast(tuple[Surrogate, Inverse], from_arrays(build, arrays).values())
+        if is_old:  # those surrogates had not seen the held-out runs
+            checks = vars(held_out) | {
+                "predicted": surrogate(held_out.x),
+                "variance": surrogate.uncertainty(held_out.x).variance,
+            }
+        return Parts(
             method,
             x_space,
             y_space,
-            cast(ForwardModel, forward),
-            cast(Inverse, inverse),
+            surrogate,
+            inverse,
             Calibration(**description["calibration"]),
             Quality(**description["quality"]),
             noise,
             held_out,
+            Validation(**checks),
             description["effort"],
             description["seed"],
         )
+
+
+def _migrate(description: dict[str, Any], arrays: dict[str, Array], y_width: int) -> None:
+    """Formats 1 and 2 always held networks, and format 1 had no shared manifolds."""
+    if description["format"] == 1 and description["method"] in ("mmn", "tandem"):
+        description["settings"]["shared"] = False
+    description["surrogate"] = {"kind": "network", "sketch": description["whole"], "detail": description["detail"]}
+    for old, new in ("whole", "sketch"), ("uncertainty", "uncertainty_network"):
+        for name in [name for name in arrays if name.startswith(f"surrogate.{old}.")]:
+            arrays[name.replace(old, new, 1)] = arrays.pop(name)
+    arrays |= {"surrogate.noise": np.zeros(y_width), "surrogate.calibration": np.ones(y_width)}
+
+
+def _row_arrays(prefix: str, rows: Rows) -> dict[str, Array]:
+    """An archive holds only finite numbers, so blanks are marked apart."""
+    arrays = {f"{prefix}.{field.name}": getattr(rows, field.name).nan_to_num().numpy() for field in fields(rows)}
+    return arrays | {f"{prefix}.blank": rows.y.isnan().numpy()}
+
+
+def _row_tensors(prefix: str, arrays: dict[str, Array]) -> dict[str, torch.Tensor]:
+    names = [name for name in arrays if name.startswith(f"{prefix}.")]
+    tensors = {name.removeprefix(f"{prefix}."): torch.tensor(arrays.pop(name)) for name in names}
+    blank = tensors.pop("blank")
+    return tensors | {"y": tensors["y"].masked_fill(blank, torch.nan)}

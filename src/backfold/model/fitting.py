@@ -9,22 +9,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from backfold.data.dataset import Declared, prepare_dataset
 from backfold.data.inputs import numbers_by_column
-from backfold.data.space import Space
 from backfold.errors import require_count
-from backfold.learning.forward_fit import fit_forward
+from backfold.learning.defaults import default_torch
 from backfold.learning.rows import Rows
 from backfold.learning.runtime import finishing_on_interrupt, pick_device, seeded
 from backfold.learning.sampler import Sampler
-from backfold.learning.task import Noise, Task
 from backfold.learning.training import effort_factor
 from backfold.methods import as_method
 from backfold.methods.method import Method
+from backfold.methods.task import Noise, Task
 from backfold.model.model import Model
 from backfold.model.quality import measure_quality
 from backfold.notes import note
 from backfold.search.calibration import calibrate
+from backfold.spaces.dataset import Declared, prepare_dataset
+from backfold.spaces.space import Space
+from backfold.surrogates import fit_surrogate, kinds_named
+from backfold.surrogates.training_set import SMALL, TrainingSet
 
 CHECKED_ROWS = 200
 KEPT_CELLS = 60_000
@@ -49,6 +51,8 @@ def fit(
     categorical: Sequence[str] = (),
     noise: Any = None,
     relative_noise: Any = None,
+    periodic: Any = None,
+    surrogate: str = "auto",
     effort: str | float = "normal",
     seed: int = 0,
     device: str | None = None,
@@ -58,7 +62,7 @@ def fit(
     Parameters
     ----------
     x, y
-        One row per run, as arrays or DataFrames. A blank output is NaN.
+        One row per run, as arrays or DataFrames. A blank output is NaN, and outputs may be complex.
     method
         A name, or settings such as `MMN(manifolds=12)`.
     bounds
@@ -69,6 +73,10 @@ def fit(
         Names of parameters on a logarithmic scale, and of columns whose numbers are labels.
     noise, relative_noise
         Standard deviations of measurement noise that the runs lack, for posteriors: one for all, or {output: value}.
+    periodic
+        {parameter or output: period}, such as {"phase": 360}.
+    surrogate
+        The forward model: "gp" for a Gaussian process, "network", or "auto" for whichever validates better.
     effort
         "quick", "normal", "thorough", or a multiple of the normal training time.
     seed
@@ -79,9 +87,9 @@ def fit(
     >>> model = fit(runs[["height", "gap"]], runs[["cie_x", "cie_y"]])
     """
     settings, started = as_method(method), time.perf_counter()
-    declared = Declared(bounds, steps, log, categorical, noise, relative_noise)
+    declared = Declared(bounds, steps, log, categorical, noise, relative_noise, periodic)
     with finishing_on_interrupt() as interrupted:
-        model = prepare(x, y, declared, effort, seed, device).fit(settings)
+        model = prepare(x, y, declared, effort, seed, device, surrogate).fit(settings)
     note(f"Fitted {settings.name} in {time.perf_counter() - started:.0f} s. {model.quality}")
     if interrupted.is_set():
         raise Interrupted(model)
@@ -89,13 +97,14 @@ def fit(
 
 
 @dataclass(frozen=True)
-class Groundwork:
+class Preparation:
     """Scaled runs and their forward model, on which any number of methods can be fitted."""
 
     task: Task
     seed: int
     device: torch.device
 
+    @default_torch()
     def fit(self, method: Method) -> Model:
         """Train one method, and measure it on the held-out rows."""
         task = self.task
@@ -103,29 +112,28 @@ class Groundwork:
             method = method.sized(task)
             inverse = method.build(task.x_space, task.y_space)
             inverse.learn(task)
-            held_out = task.completed(task.held_out)
+            targets = task.completed(task.reachable_targets()[:CHECKED_ROWS]).to("cpu")
         # Answering takes milliseconds on a CPU, and a model there opens and travels anywhere.
-        inverse, forward = inverse.requires_grad_(False).eval().cpu(), copy.deepcopy(task.forward).cpu()
-        held_out = Rows(held_out.x.cpu(), held_out.y.cpu())
-        calibration = calibrate(inverse.propose, forward, task.x_space, held_out[:CHECKED_ROWS])
-        quality = measure_quality(task)
-        kept = task.held_out[: min(1000, max(KEPT_CELLS // task.y_space.width, 20))]
-        kept = Rows(kept.x.cpu().clone(), kept.y.cpu().clone())
+        inverse, surrogate = inverse.requires_grad_(False).eval().cpu(), copy.deepcopy(task.surrogate).cpu()
+        validation, runs = task.validation.to("cpu"), len(task.training) + len(task.held_out)
+        kept = torch.arange(min(1000, max(KEPT_CELLS // task.y_space.width, 20)))
         return Model(
             method,
             task.x_space,
             task.y_space,
-            forward,
+            surrogate,
             inverse,
-            calibration,
-            quality,
+            calibrate(inverse.propose, surrogate, task.x_space, targets),
+            measure_quality(surrogate, validation, task.training[:CHECKED_ROWS].to("cpu"), runs, task.y_space),
             task.noise,
-            kept,
+            task.held_out.to("cpu")[kept[: len(task.held_out)]],
+            validation[kept[: len(validation)]],
             task.effort,
             self.seed,
         )
 
 
+@default_torch()
 def prepare(
     x: Any,
     y: Any,
@@ -133,10 +141,11 @@ def prepare(
     effort: str | float = "normal",
     seed: int = 0,
     device: str | None = None,
-) -> Groundwork:
+    surrogate: str = "auto",
+) -> Preparation:
     """Everything in `fit` that does not depend on the method."""
     require_count("seed", seed, least=0)
-    factor, place = effort_factor(effort), pick_device(device)
+    factor, place, kinds = effort_factor(effort), pick_device(device), kinds_named(surrogate)
     data = prepare_dataset(x, y, declared, seed)
     noise = Noise(
         _spread(declared.noise, data.y_space, "noise"),
@@ -145,10 +154,10 @@ def prepare(
     with seeded(seed, place):
         rows = Rows(torch.from_numpy(data.x).to(place), torch.from_numpy(data.y).to(place))
         training, held_out = rows[data.held_out :], rows[: data.held_out]
-        sampler = Sampler(training.x, data.x_space)
-        forward = fit_forward(training, held_out, sampler, factor)
-    return Groundwork(
-        Task(training, held_out, data.x_space, data.y_space, sampler, forward, noise, factor),
+        sampler = Sampler((rows if len(rows) <= SMALL else training).x, data.x_space)
+        fitted, validation = fit_surrogate(TrainingSet(rows, data.held_out, sampler, factor), kinds)
+    return Preparation(
+        Task(training, held_out, data.x_space, data.y_space, sampler, fitted, validation, noise, factor),
         int(seed),
         place,
     )

@@ -2,65 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
 
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike
-from backfold.data.inputs import aligned, as_table, by_column, numbers_by_column
-from backfold.data.space import Space
-from backfold.data.targets import read_targets
+from backfold.data.inputs import aligned, as_table, numbers_by_column
 from backfold.errors import InputError, listing, require_count
-from backfold.learning.forward import ForwardModel
-from backfold.learning.rows import Rows
-from backfold.learning.task import Noise
-from backfold.methods.method import Inverse, Method
+from backfold.learning.defaults import default_torch
+from backfold.model import sampling
 from backfold.model.designs import Designs
-from backfold.model.quality import Quality
+from backfold.model.export import export
+from backfold.model.file import read_model, write_model
+from backfold.model.parts import Parts
 from backfold.model.simulator import Simulator
 from backfold.model.solving import Request
-from backfold.notes import note
-from backfold.search.calibration import Calibration
-from backfold.search.constraints import parse_constraints
-from backfold.search.narrowing import narrowed
-from backfold.search.query import Setting
-from backfold.search.region import Region
+from backfold.notes import warn
+from backfold.posterior.draws import Draws
 from backfold.search.solver import DEFAULT_STEPS, Solver
 from backfold.simulation import Workers
-
-if TYPE_CHECKING:
-    from backfold.model.draws import Draws
+from backfold.spaces.targets import read_targets
 
 CELLS_PER_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
-    """What `fit` and `load` return. `held_out` keeps a few runs that were not trained on, for reports."""
+class Model(Parts):
+    """What `fit` and `load` return."""
 
-    method: Method
-    x_space: Space
-    y_space: Space
-    forward: ForwardModel
-    inverse: Inverse
-    calibration: Calibration
-    quality: Quality
-    noise: Noise
-    held_out: Rows
-    effort: float
-    seed: int
-
-    @property
-    def x_names(self) -> tuple[str, ...]:
-        return self.x_space.names
-
-    @property
-    def y_names(self) -> tuple[str, ...]:
-        return self.y_space.names
-
+    @default_torch()
     def solve(
         self,
         targets: Any,
@@ -106,7 +78,7 @@ class Model:
         >>> model.solve({"cie_x": 0.3, "cie_y": 0.5}, proposals=3, fixed={"period": 500})
         """
         require_count("seed", seed, least=0)
-        crew, scatter = Workers(workers, scheduler), None
+        pool, scatter = Workers(workers, scheduler), None
         if tolerance is not None:
             if simulator is not None:
                 raise InputError("A simulator runs the exact design; give a tolerance or a simulator, not both.")
@@ -121,74 +93,65 @@ class Model:
             self.inverse.may_differentiate,
         )
         truth = None if simulator is None else Simulator.bind(simulator, self.x_space, self.y_space)
-        designs = request.answer(read_targets(targets, self.y_space, self.x_names), crew)
-        return designs if truth is None else request.verify(designs, truth, crew)
+        designs = request.answer(read_targets(targets, self.y_space, self.x_names), pool)
+        return designs if truth is None else request.verify(designs, truth, pool)
 
-    def setting(
-        self,
-        fixed: Any = None,
-        bounds: Any = None,
-        constraints: str | Sequence[str] | None = None,
-        seed: int = 0,
-    ) -> Setting:
-        """The allowed designs and their judge, for the searches in `backfold.search`."""
-        if not (
-            by_column(fixed, self.x_names, "fixed") or by_column(bounds, self.x_names, "bounds") or constraints or seed
-        ):
-            return self._unrestricted
-        space, banned = narrowed(self.x_space, fixed, bounds)
-        rules = parse_constraints(constraints or (), self.x_space)
-        region = Region(space, banned, rules, self.forward.anchors)
-        return Setting(
-            self.forward, region, self.calibration.carry_over, bool(rules) or space is not self.x_space, seed
-        )
+    @overload
+    def predict(self, x: Any, return_std: Literal[False] = False) -> Array: ...
+    @overload
+    def predict(self, x: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
+    @default_torch()
+    def predict(self, x: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """The forward model's y (rows, M) for x: an array, a DataFrame or a dict.
 
-    @cached_property
-    def _unrestricted(self) -> Setting:
-        """Kept, with its anchors' predictions, so that single targets are answered quickly."""
-        region = Region(self.x_space, np.zeros(self.x_space.width, bool), (), self.forward.anchors)
-        return Setting(self.forward, region, self.calibration.carry_over)
-
-    def predict(self, x: Any) -> Array:
-        """The forward model's y (rows, M) for x: an array, a DataFrame or a dict."""
-        values = aligned(as_table(x, "x", len(self.x_names)), self.x_names, "x", self.y_names)
-        coordinates = self.x_space.encode(values)
+        `return_std` adds the standard deviation of a new run about it, noise included.
+        """
+        coordinates = self.x_space.encode(aligned(as_table(x, "x", len(self.x_names)), self.x_names, "x", self.y_names))
         if (blank := np.isnan(coordinates).any(axis=1)).any():
             raise InputError(f"Row {blank.argmax() + 1} of x has a blank; every parameter needs a value.")
         lower, upper = self.x_space.box
         slack = 0.02 * (upper - lower) + 1e-9
         if (outside := (coordinates < lower - slack) | (coordinates > upper + slack)).any():
             names = dict.fromkeys(self.x_space.per_coordinate(self.x_names)[outside.any(axis=0)])
-            note(f"{outside.any(axis=1).sum():,} rows lie beyond the runs in {listing(names)}; their y is a guess.")
+            warn(f"{outside.any(axis=1).sum():,} rows lie beyond the runs in {listing(names)}; their y is a guess.")
         coordinates = np.where(upper > lower, coordinates, lower).astype(np.float32)
         blocks = torch.from_numpy(coordinates).split(max(1, CELLS_PER_BLOCK // self.y_space.width))
-        return np.concatenate([self.y_space.decode(self.forward(block).numpy()) for block in blocks])
+        values, deviations = [], []
+        for block in blocks:
+            y = self.surrogate(block).numpy()
+            values.append(self.y_space.decode(y))
+            if return_std:
+                deviations.append(self.y_space.deviation(y, self.surrogate.variance(block).numpy()))
+        return (np.concatenate(values), np.concatenate(deviations)) if return_std else np.concatenate(values)
 
-    def sample(self, y: Any, n: int = 1000, *, seed: int = 0) -> "Draws":
+    @default_torch()
+    def sample(self, y: Any, n: int = 1000, *, seed: int = 0) -> Draws:
         """`n` draws from the posterior p(x | y) for each observation; for cinn, mdn, inn and cvae."""
-        from backfold.model.sampling import sample
+        return sampling.sample(self, y, n, seed)
 
-        return sample(self, y, n, seed)
-
+    @default_torch()
     def log_density(self, x: Any, y: Any) -> Array:
         """log p(x | y) for each row of x, in the user's units, given one y or one per row; for cinn and mdn."""
-        from backfold.model.sampling import log_density
+        return sampling.log_density(self, x, y)
 
-        return log_density(self, x, y)
-
+    @default_torch()
     def export(self, path: PathLike, proposals: int = 1) -> None:
         """Write one ONNX file that turns targets into one-pass designs; needs the `onnx` extra."""
-        from backfold.model.export import export
-
         export(self, path, proposals)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one safetensors file, which `backfold.load` opens."""
-        from backfold.model.file import save
-
-        save(self, path)
+        write_model(self, path)
 
     def __repr__(self) -> str:
         lines = [f"Method: {self.method}, effort {self.effort:g}, seed {self.seed}", "Parameters:"]
-        lines += [f"  {column}" for column in self.x_space.columns]
+        lines += [
+            f"  {column}{', periodic' * (column.name in self.x_space.periods)}" for column in self.x_space.columns
+        ]
         return "\n".join([*lines, f"Outputs: {listing(self.y_names)}", str(self.quality)])
+
+
+@default_torch()
+def load(path: PathLike) -> Model:
+    """Open a saved model, on the CPU."""
+    return Model(**vars(read_model(path)))

@@ -1,35 +1,104 @@
-"""How good the forward model is on runs that it was not trained on."""
+"""How good the forward model is on runs that it had not seen, and what would make it better."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from backfold.learning.task import Task
+from backfold.errors import listing
+from backfold.learning.rows import Rows
+from backfold.spaces.space import Space
+from backfold.surrogates.sensitivity import sensitivities
+from backfold.surrogates.surrogate import Surrogate
+from backfold.surrogates.validation import Validation
+
+FAILED = 0.5  # a model's own error, as a share of y's spread, at which it explains too little to design with
+SLIGHT = 0.02  # a parameter that moves y by less than this share of its spread hardly matters
+NAMED = 5
+CURES = {
+    "runs": "More runs would help; more effort would not.",
+    "effort": "More effort would help sooner than more runs.",
+    "nothing": "Noise is most of the error, so neither more runs nor more effort would lower it much.",
+    "": "",
+}
 
 
 @dataclass(frozen=True)
 class Quality:
-    """`forward_mse` is in y's own units; `relative_error` is the root mean square as a share of y's spread."""
+    """Errors on the `held_out` of all `runs` that were predicted without their own help.
+
+    Attributes
+    ----------
+    forward_mse
+        The mean squared error, in y's own units.
+    relative_error, noise
+        The root mean square error, and the part of it that is noise in the runs, as shares of y's spread.
+    surrogate
+        The kind of forward model.
+    influence
+        How much each parameter moves y, as a share of its spread, strongest first.
+    would_help
+        "runs", "effort" or "nothing".
+    """
 
     runs: int
     held_out: int
     forward_mse: float
     relative_error: float
+    noise: float = 0.0
+    surrogate: str = "network"
+    influence: dict[str, float] = field(default_factory=dict)
+    would_help: str = ""
+
+    @property
+    def model_error(self) -> float:
+        """The part of `relative_error` that is the model's own."""
+        return max(self.relative_error**2 - self.noise**2, 0) ** 0.5
+
+    @property
+    def failed(self) -> bool:
+        """Whether the model explains too little of y to design with."""
+        return self.model_error > FAILED or self.relative_error > 0.9
 
     def __str__(self) -> str:
         text = (
-            f"On {self.held_out:,} held-out runs of {self.runs:,}, predictions are off by "
-            f"{100 * self.relative_error:.3g}% of y's spread (MSE {self.forward_mse:.3g})."
+            f"On {self.held_out:,} held-out runs of {self.runs:,}, predictions ({self.surrogate}) are off by "
+            f"{_percent(self.relative_error)} of y's spread (MSE {self.forward_mse:.3g})."
         )
-        if self.relative_error > 0.3:
-            text += " Unless y is that noisy, more runs or more effort would help."
-        return text
+        if self.noise > self.relative_error / 2:
+            noise, own = _percent(self.noise), _percent(self.model_error)
+            text += f" Noise in the runs is about {noise}, and the model's own error {own}."
+        return " ".join(filter(None, [text, CURES[self.would_help], self._what_matters()]))
+
+    def _what_matters(self) -> str:
+        if len(self.influence) < 2 or self.failed:
+            return ""
+        strong = [f"{name} ({share:.0%})" for name, share in self.influence.items() if share >= SLIGHT][:NAMED]
+        slight = [name for name, share in self.influence.items() if share < SLIGHT]
+        return f"y moves most with {', '.join(strong)}" + (f", and hardly with {listing(slight)}." if slight else ".")
 
 
-def measure_quality(task: Task) -> Quality:
-    """Score the task's forward model on its held-out rows."""
-    rows, space = task.held_out, task.y_space
-    predicted, true = task.forward(rows.x).cpu().numpy(), rows.y.cpu().numpy()
-    mse = np.nanmean((space.unscaled(predicted) - space.unscaled(true)) ** 2)
-    relative = np.sqrt(np.nanmean((predicted - true) ** 2))
-    return Quality(len(task.training) + len(rows), len(rows), float(mse), float(relative))
+def measure_quality(surrogate: Surrogate, validation: Validation, seen: Rows, runs: int, space: Space) -> Quality:
+    """`seen` are some of the runs that the surrogate was fitted to."""
+    predicted, true = validation.predicted.numpy(), validation.y.numpy()
+    squares = np.add.reduceat((space.unscaled(predicted) - space.unscaled(true)) ** 2, space.starts, 1)
+    mse = np.nanmean(squares / np.array([len(column.choices) or 1 for column in space.columns]))
+    relative = float(np.sqrt(np.nanmean((predicted - true) ** 2)))
+    noise_share = min(float(surrogate.noise.sum() / surrogate.variance(surrogate.anchors[:256]).mean(0).sum()), 1)
+    # A model that fits its own runs far better than others is short of runs; one that does not is short of training.
+    on_seen = float((surrogate(seen.x) - seen.y).square().nanmean()) / (relative**2 + 1e-30)
+    is_trained = on_seen - noise_share < 0.5 * (1 - noise_share)
+    would_help = (
+        "nothing" if noise_share > 0.7 and relative < 0.9 else "runs" if is_trained or relative > 0.9 else "effort"
+    )
+    shares = np.sqrt(np.square(sensitivities(surrogate, space)).mean(1))
+    varying = np.logical_or.reduceat(np.ptp(surrogate.x_space.box, axis=0) > 0, surrogate.x_space.starts)
+    influence = {
+        surrogate.x_space.names[index]: float(shares[index]) for index in np.argsort(-shares) if varying[index]
+    }
+    return Quality(
+        runs, len(validation), float(mse), relative, relative * noise_share**0.5, surrogate.kind, influence, would_help
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

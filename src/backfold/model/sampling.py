@@ -7,25 +7,25 @@ import torch
 
 from backfold.data.arrays import Array
 from backfold.data.inputs import aligned, as_table
-from backfold.data.space import Space
 from backfold.errors import InputError, listing, require_count
 from backfold.methods.likelihood import Density
 from backfold.methods.posterior import Posterior
-from backfold.model.draws import Draws
-from backfold.model.model import Model
-from backfold.notes import note
+from backfold.model.parts import Parts
+from backfold.notes import warn
+from backfold.posterior.draws import Draws
+from backfold.spaces.space import Space
 
 MOST_NUMBERS = 100_000_000
 
 
-def posterior_of(model: Model) -> Posterior:
+def posterior_of(model: Parts) -> Posterior:
     """The model's inverse, if it is one that draws."""
     if not isinstance(model.inverse, Posterior):
         raise InputError(f"{model.method.name} gives designs, not posteriors; fit with the method cinn.")
     return model.inverse
 
 
-def sample(model: Model, y: Any, n: int, seed: int) -> Draws:
+def sample(model: Parts, y: Any, n: int, seed: int) -> Draws:
     """See `Model.sample`."""
     posterior, space = posterior_of(model), model.x_space
     require_count("The number of draws", n)
@@ -36,15 +36,15 @@ def sample(model: Model, y: Any, n: int, seed: int) -> Draws:
             f"{n:,} draws for {len(observed):,} observations exceed the limit of {MOST_NUMBERS:,} numbers; "
             "ask for fewer draws, or fewer observations at a time."
         )
-    unusual = posterior.unusual(observed, model.forward)
+    unusual = posterior.unusual(observed, model.surrogate)
     if unusual.any():
         rows = listing(np.flatnonzero(unusual) + 1)
-        note(f"Unlike the training runs: observation {rows}. Do not trust those draws; check the units and the model.")
+        warn(f"Unlike the training runs: observation {rows}. Do not trust those draws; check the units and the model.")
     x = space.decode(posterior.draw(observed, int(n), int(seed)))
     return Draws(x, unusual, space.decode(posterior.prior.numpy()), space)
 
 
-def log_density(model: Model, x: Any, y: Any) -> Array:
+def log_density(model: Parts, x: Any, y: Any) -> Array:
     """See `Model.log_density`."""
     if not isinstance(model.inverse, Density):
         raise InputError(f"{model.method.name} has no density; fit with the method cinn or mdn.")

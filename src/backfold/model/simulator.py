@@ -7,10 +7,10 @@ import numpy as np
 
 from backfold.data.arrays import Array
 from backfold.data.columns import match_name
-from backfold.data.space import Space
 from backfold.errors import InputError, listing
 from backfold.problems import Problem
 from backfold.simulation import Workers, evaluate, load_problem
+from backfold.spaces.space import Space
 
 
 @dataclass(frozen=True)

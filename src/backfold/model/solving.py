@@ -6,8 +6,6 @@ import numpy as np
 import torch
 
 from backfold.data.arrays import Array
-from backfold.data.space import Space
-from backfold.data.targets import Targets
 from backfold.errors import InputError
 from backfold.model.designs import Designs
 from backfold.model.simulator import Simulator
@@ -18,6 +16,8 @@ from backfold.search.goal import Goal
 from backfold.search.query import Query, Setting
 from backfold.search.solver import Solver
 from backfold.simulation import Workers, map_items
+from backfold.spaces.space import Space
+from backfold.spaces.targets import Targets
 
 CELLS_PER_BLOCK = 1 << 21
 MOST_PER_BLOCK = 8192
@@ -71,9 +71,9 @@ class Request:
             ends = np.broadcast_arrays(y.numpy(), goal.nearest(y).numpy())
             rise, run = np.subtract(*map(self.y_space.unscaled, ends)), np.subtract(*ends)
             miss_slope = np.divide(rise, run, out=slope.copy(), where=abs(run) > 1e-3)
-        blur = assessment.blur + assessment.stray[..., None]
-        weighted_miss, weighted_blur = ((squares * goal.weights).numpy() for squares in (assessment.miss, blur))
-        return np.vecdot(weighted_miss, miss_slope**2) + np.vecdot(weighted_blur, slope**2)
+        variance = assessment.variance + assessment.extrapolation[..., None]
+        weighted_miss, weighted_variance = ((squares * goal.weights).numpy() for squares in (assessment.miss, variance))
+        return np.vecdot(weighted_miss, miss_slope**2) + np.vecdot(weighted_variance, slope**2)
 
     def verify(self, designs: Designs, simulator: Simulator, workers: Workers) -> Designs:
         """Run the designs on the true simulator, and rank them by their true error. A failed run comes last."""

@@ -9,7 +9,7 @@ import torch
 from scipy.spatial.distance import cdist
 
 from backfold.data.arrays import Array
-from backfold.learning.forward import ForwardModel
+from backfold.surrogates.surrogate import Surrogate
 
 LENGTHS = np.array([1.0, 0.3, 3.0])  # in coordinates
 NUGGETS = np.array([1e-10, 1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0])  # noise, as a share of the residuals' variance
@@ -18,26 +18,26 @@ NUGGETS = np.array([1e-10, 1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0])  # noise, a
 class Correction:
     """Fitted to residuals (runs, y width) at x (runs, x width). `prior` is the network's own expected variance."""
 
-    def __init__(self, forward: ForwardModel, x: Array, residuals: Array, prior: Array) -> None:
-        self._forward, self._x = forward, x
+    def __init__(self, surrogate: Surrogate, x: Array, residuals: Array, prior: Array) -> None:
+        self._surrogate, self._x = surrogate, x
         # One eigendecomposition for each length gives the likelihood of every nugget.
         spectra, bases = np.linalg.eigh(_kernel(cdist(x, x) / LENGTHS[:, None, None]))
         spectra = spectra.clip(min=0)[:, None] + NUGGETS[:, None]
         amplitudes = ((1 / spectra) @ (bases.mT @ residuals) ** 2 + prior) / (len(x) + 1)
-        surprise = (len(x) + 1) * np.log(amplitudes).mean(-1) + np.log(spectra).sum(-1)
+        negative_log_likelihood = (len(x) + 1) * np.log(amplitudes).mean(-1) + np.log(spectra).sum(-1)
         # Two runs cannot tell noise from slope.
-        length, nugget = divmod(int(surprise.argmin()), len(NUGGETS)) if len(x) > 2 else (0, 0)
+        length, nugget = divmod(int(negative_log_likelihood.argmin()), len(NUGGETS)) if len(x) > 2 else (0, 0)
         self._length, self._nugget, self._amplitude = LENGTHS[length], NUGGETS[nugget], amplitudes[length, nugget]
         self._whiten = bases[length] / np.sqrt(spectra[length, nugget])
         self._weights = self._whiten @ (self._whiten.T @ residuals)
 
     def __call__(self, x: Array) -> Array:
         """y (rows, y width) for x (rows, x width)."""
-        return self._forward(torch.from_numpy(x).float()).numpy() + self._likeness(x) @ self._weights
+        return self._surrogate(torch.from_numpy(x).float()).numpy() + self._covariance(x) @ self._weights
 
     def linearise(self, x: Array) -> tuple[Array, Array]:
         """y at one design, and its slopes (x width, y width)."""
-        y, slopes = (part[0].numpy() for part in self._forward.linearise(torch.from_numpy(x[None]).float()))
+        y, slopes = (part[0].numpy() for part in self._surrogate.linearise(torch.from_numpy(x[None]).float()))
         offsets = (x - self._x) / self._length
         distance = np.linalg.norm(offsets, axis=1)
         rise = -offsets.T * np.exp(-distance) / self._length
@@ -45,10 +45,10 @@ class Correction:
 
     def variance(self, x: Array) -> Array:
         """The expected squared error of each output at one design."""
-        explained = np.square(self._likeness(x[None]) @ self._whiten).sum()
+        explained = np.square(self._covariance(x[None]) @ self._whiten).sum()
         return self._amplitude * (max(1 - explained, 0) + self._nugget)
 
-    def _likeness(self, x: Array) -> Array:
+    def _covariance(self, x: Array) -> Array:
         return _kernel(cdist(x, self._x) / self._length)
 
 

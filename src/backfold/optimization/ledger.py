@@ -8,9 +8,9 @@ from itertools import takewhile
 import numpy as np
 
 from backfold.data.arrays import Array
-from backfold.data.space import as_choice
 from backfold.model.simulator import Simulator
 from backfold.simulation import Evaluator, Journal, Runs
+from backfold.spaces.space import as_choice
 
 MOST_CALLS = 10_000
 

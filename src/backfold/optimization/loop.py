@@ -15,8 +15,6 @@ import pandas as pd
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike
 from backfold.data.inputs import numbers_by_column
-from backfold.data.space import Space, as_choice
-from backfold.data.targets import Targets, read_targets
 from backfold.errors import InputError, require_count, require_positive
 from backfold.learning.networks import to_arrays
 from backfold.learning.runtime import threads
@@ -33,6 +31,8 @@ from backfold.search.region import Region
 from backfold.search.solver import Solver
 from backfold.simulation import Evaluator, Journal, Workers
 from backfold.simulation.run_table import RunFiles, run_table
+from backfold.spaces.space import Space, as_choice
+from backfold.spaces.targets import Targets, read_targets
 
 OTHER_PROPOSALS = 8
 HOPELESS = 20  # failed runs without a success, over at least three calls, that show a broken simulator
@@ -198,7 +198,7 @@ def _run_rounds(searches: dict[int, Search], ledger: Ledger, budget: int) -> Non
 def _identity(model: Model) -> str:
     """The same for a model and for its file, and another after a new fit."""
     digest = hashlib.blake2b(model.y_space.centre.tobytes() + model.y_space.scale.tobytes())
-    for network in (model.forward, model.inverse):
+    for network in (model.surrogate, model.inverse):
         for weights in to_arrays(network).values():
             digest.update(weights.tobytes())
     return digest.hexdigest()

@@ -47,7 +47,7 @@ class Search:
     def __init__(self, aim: Aim, query: Query, solver: Solver, first: Array) -> None:
         """`first` is the design to try first, in the user's units, and `solver` proposes others when needed."""
         self.aim, self._query, self._solver = aim, query, solver
-        self._forward, self._region = query.setting.forward, query.setting.region
+        self._surrogate, self._region = query.setting.surrogate, query.setting.region
         self.runs: list[Run] = []
         self.points: list[_Point] = []
         self.errors: list[float] = []
@@ -69,7 +69,7 @@ class Search:
 
     def tell(self, run: Run) -> None:
         x, y = self._region.space.encode(run.x), self.aim.space.encode(run.y)
-        point = _Point(x, y, y - self._forward(torch.from_numpy(x).float()).numpy(), self.aim.misfit(y))
+        point = _Point(x, y, y - self._surrogate(torch.from_numpy(x).float()).numpy(), self.aim.misfit(y))
         leads = not self.points or point.misfit < self.points[self.best].misfit or self.aim.is_met(y)
         self.leaders.append(len(self.points) if leads else self.best)
         self.errors.append(self.aim.error(y))
@@ -128,8 +128,10 @@ class Search:
     def _corrected(self, centre: Array) -> Correction:
         points = [point for point in self.points if point.misfit < np.inf]
         points = sorted(points, key=lambda point: np.square(point.x - centre).sum())[:NEAREST_RUNS]
-        prior = self._forward.uncertainty(torch.from_numpy(centre).float()).variance.numpy()
-        return Correction(self._forward, np.array([p.x for p in points]), np.array([p.residual for p in points]), prior)
+        prior = self._surrogate.uncertainty(torch.from_numpy(centre).float()).variance.numpy()
+        return Correction(
+            self._surrogate, np.array([p.x for p in points]), np.array([p.residual for p in points]), prior
+        )
 
     def _starts(self, first: Array) -> Iterator[Array]:
         """The model's proposals in order, but those away from all runs and with untried categories come first."""

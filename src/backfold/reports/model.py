@@ -1,7 +1,6 @@
 """Figures about a fitted model: how well it predicts, whether it knows its own errors, and what matters."""
 
 import numpy as np
-import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
@@ -10,19 +9,19 @@ from backfold.data.arrays import Array
 from backfold.model.model import Model
 from backfold.reports.outputs import arrange, as_numbers, mean_square, parity, worst_columns
 from backfold.reports.style import COLOURS, FAINT, INK, legend, literal, panels
+from backfold.surrogates.sensitivity import sensitivities as sensitivities_of
 
 MOST_SINGLES = 6
 MOST_CURVES = 3
 MOST_PARAMETERS = 20
 MOST_TICKS = 12
-SHUFFLED_ROWS = 256
 RUNS_PER_BIN = 25
 
 
 def forward_accuracy(model: Model) -> Figure:
     """Predictions against held-out runs: a typical and the worst run of each curve, and the worst single outputs."""
-    space, true = model.y_space, model.held_out.y.numpy()
-    predicted = model.forward(model.held_out.x).numpy()
+    space, true = model.y_space, model.validation.y.numpy()
+    predicted = model.validation.predicted.numpy()
     true_values, values = as_numbers(space, true), as_numbers(space, predicted)
     curves, singles = arrange(space)
     curves, singles = curves[:MOST_CURVES], worst_columns(space, singles, predicted - true, MOST_SINGLES)
@@ -54,9 +53,8 @@ def forward_accuracy(model: Model) -> Figure:
 
 def error_calibration(model: Model) -> Figure:
     """The error that the forward model expects of each held-out run, against the error that it makes."""
-    rows = model.held_out
-    misses = (model.forward(rows.x) - rows.y).numpy()
-    spread = np.where(np.isnan(misses), np.nan, model.forward.uncertainty(rows.x).variance.sqrt().numpy())
+    misses = model.validation.residuals.numpy()
+    spread = np.where(np.isnan(misses), np.nan, model.validation.variance.sqrt().numpy())
     figure, (axes,) = panels(1, size=(5.2, 3.6))
     stated_against_true(axes, 100 * mean_square(spread, 1) ** 0.5, 100 * mean_square(misses, 1) ** 0.5, "run")
     axes.set(xlabel="expected error (% of y's spread)", ylabel="actual error (% of y's spread)")
@@ -80,21 +78,8 @@ def stated_against_true(axes: Axes, stated: Array, true: Array, thing: str) -> N
 
 
 def sensitivities(model: Model) -> Array:
-    """(parameters, outputs): the RMS change in each output when one parameter is redrawn, as a share of its spread.
-
-    Its square is Sobol's total index, by Jansen's estimator. Unlike a slope, it suits categories and oscillations.
-    """
-    anchors = model.forward.anchors
-    count = min(SHUFFLED_ROWS, len(anchors) // 2)
-    x, others = anchors[:count], anchors[count : 2 * count]
-    y, squares = model.forward(x), []
-    for span in model.x_space.spans:
-        redrawn = x.slice_scatter(others[:, span], 1, span.start, span.stop)
-        squares.append((model.forward(redrawn) - y).square().mean(0) / 2)
-    starts = [span.start for span in model.y_space.spans]
-    # Along a curve, the spread is the whole curve's, so that its dark parts do not look sensitive.
-    variance = np.where(model.y_space.categorical, y.var(0).numpy() + 1e-12, 1)
-    return np.sqrt(np.add.reduceat(torch.stack(squares).numpy(), starts, 1) / np.add.reduceat(variance, starts))
+    """(parameters, outputs): the RMS change in each output when one parameter is redrawn, as a share of its spread."""
+    return sensitivities_of(model.surrogate, model.y_space)
 
 
 def sensitivity(model: Model) -> Figure:

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from backfold.data.arrays import Array
-from backfold.data.space import Space
 from backfold.data.tables.axis import is_axis
 from backfold.reports.style import COLOURS, FAINT, choice_ticks, literal
+from backfold.spaces.space import Space
 
 FEWEST_POINTS = 6
 MOST_COUNTED_CHOICES = 8

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from backfold.data.files import PathLike, atomic, check_output
 from backfold.errors import InputError
 from backfold.model.designs import Designs
-from backfold.model.draws import Draws
 from backfold.model.model import Model
+from backfold.posterior.draws import Draws
 from backfold.reports.sections import MOST_TABLE_ROWS, Section, sections_about
 from backfold.reports.style import rounded, spelled
 

@@ -14,7 +14,7 @@ from backfold.data.arrays import Array
 from backfold.data.columns import select_columns
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError
-from backfold.model.draws import Draws
+from backfold.posterior.draws import Draws
 from backfold.reports.style import COLOURS, FAINT, Picture, choice_ticks, literal
 from backfold.studies.diagnostics import Diagnostics
 

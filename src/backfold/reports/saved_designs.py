@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.inputs import aligned, as_table
-from backfold.data.targets import Targets, read_targets
 from backfold.errors import InputError
 from backfold.model.designs import Designs
 from backfold.model.model import Model
+from backfold.spaces.targets import Targets, read_targets
 
 OWN_COLUMNS = ("target", "rank", "error", "reachable")
 

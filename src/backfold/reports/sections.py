@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from backfold.errors import InputError, listing
 from backfold.methods.posterior import Posterior
 from backfold.model.designs import Designs
-from backfold.model.draws import Draws
 from backfold.model.model import Model
-from backfold.model.summary import FEWEST_DRAWS
+from backfold.posterior.draws import Draws
+from backfold.posterior.summary import FEWEST_DRAWS
 from backfold.reports.designs import distinct_solutions, examples, target_against_achieved
 from backfold.reports.model import error_calibration, forward_accuracy, sensitivity
 from backfold.reports.posterior import calibration, corner
@@ -111,8 +111,9 @@ def _posterior_calibration(model: Model) -> Section:
 def _about_model(model: Model) -> Iterator[Section]:
     yield Section(
         "Forward accuracy",
-        f"The forward model on {len(model.held_out):,} runs that it was not trained on. It ranks and refines the "
-        "designs, so its error limits theirs. Among many single outputs, the least accurate are shown.",
+        f"The forward model on {len(model.validation):,} runs, each predicted without its own help. "
+        "It ranks and refines the designs, so its error limits theirs. "
+        "Among many single outputs, the least accurate are shown.",
         [forward_accuracy(model)],
     )
     yield Section(

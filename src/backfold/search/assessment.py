@@ -11,8 +11,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from backfold.learning.forward import Prediction
 from backfold.search.goal import Goal
+from backfold.surrogates.surrogate import Prediction
 
 # m is measured on the outputs that are easy to predict. The hard ones react more strongly to a wrong x.
 SENSITIVITY = 10
@@ -22,14 +22,14 @@ SENSITIVITY = 10
 class Assessment:
     """Expected squared errors of designs (..., targets), in coordinates.
 
-    `miss` (per output) is the design's shortfall, `blur` (per output) is the forward model's error as far as it
-    carries over to the design, and `stray` is for lying outside the runs.
+    `miss` (per output) is the design's shortfall, `variance` (per output) is the forward model's error as far as it
+    carries over to the design, and `extrapolation` is for lying outside the runs.
     """
 
     goal: Goal
     miss: Tensor
-    blur: Tensor
-    stray: Tensor
+    variance: Tensor
+    extrapolation: Tensor
 
     @classmethod
     def certain(cls, goal: Goal, miss: Tensor) -> Self:
@@ -39,23 +39,23 @@ class Assessment:
     @property
     def shortfall(self) -> Tensor:
         """What speaks against the target being met."""
-        return self.goal.mean(self.miss) + self.stray
+        return self.goal.mean(self.miss) + self.extrapolation
 
     @property
     def score(self) -> Tensor:
         """The whole expected error, free of units."""
-        return self.goal.mean(self.miss + self.blur) + self.stray
+        return self.goal.mean(self.miss + self.variance) + self.extrapolation
 
 
 def assess(prediction: Prediction, goal: Goal, carry_over: float) -> Assessment:
     """Judge predictions (..., targets, y width). `carry_over` is measured in `calibration`."""
-    y, variance, stray = prediction
+    y, variance, extrapolation = prediction
     squares = (y - goal.nearest(y)).square()
     # Model errors average out over outputs, so fewer outputs let more through.
     through = carry_over if goal.is_exact else (carry_over / (goal.weights > 0).float().mean(-1, True)).clamp(max=1)
-    blur = variance * through
-    miss = (SENSITIVITY * miss_variance(squares, variance, goal)).maximum(goal.mean(blur)[..., None])
-    return Assessment(goal, squares * (miss / (miss + variance)).square(), blur, stray)
+    carried = variance * through
+    miss = (SENSITIVITY * miss_variance(squares, variance, goal)).maximum(goal.mean(carried)[..., None])
+    return Assessment(goal, squares * (miss / (miss + variance)).square(), carried, extrapolation)
 
 
 def miss_variance(squares: Tensor, variance: Tensor, goal: Goal) -> Tensor:

@@ -13,8 +13,8 @@ import numpy as np
 
 from backfold.data.arrays import Array
 from backfold.data.columns import match_name
-from backfold.data.space import Space
 from backfold.errors import InputError, listing
+from backfold.spaces.space import Space
 
 Formula: TypeAlias = Callable[[Array], Any]
 LONGEST = 500

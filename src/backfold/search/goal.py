@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.data.space import Space
-from backfold.data.targets import Targets
 from backfold.errors import InputError
+from backfold.spaces.space import Space
+from backfold.spaces.targets import Targets
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from backfold.data.arrays import Array
-from backfold.data.inputs import as_interval, as_number, by_column
+from backfold.data.inputs import as_interval, by_column
+from backfold.data.numbers import as_number
 from backfold.data.parameter import Parameter
-from backfold.data.space import Space, as_choice
 from backfold.errors import InputError, listing
+from backfold.spaces.space import Space, as_choice
 
 
 def narrowed(space: Space, fixed: Any, bounds: Any) -> tuple[Space, Array]:
@@ -32,13 +33,15 @@ def narrowed(space: Space, fixed: Any, bounds: Any) -> tuple[Space, Array]:
                 column = _within(column, *as_interval(ranges[name], f"bounds of {name}"))
             if name in values:
                 value = as_number(values[name], f"fixed value of {name}")
+                if (period := space.periods.get(name)) and not column.low <= value <= column.high:
+                    value = (value - column.low) % period + column.low
                 column = _within(column, value, value)
         columns.append(column)
     return replace(space, columns=tuple(columns)), banned
 
 
 def _chosen(column: Parameter, given: Any) -> Array:
-    labels = [as_choice(label) for label in (given if np.ndim(given) else [given])]
+    labels = [as_choice(label, column.choices) for label in (given if np.ndim(given) else [given])]
     if unknown := [label for label in labels if label not in column.choices]:
         raise InputError(f"{column.name} cannot be {unknown[0]!r}; choose from {listing(column.choices)}.")
     return np.array([choice in labels for choice in column.choices])

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from backfold.learning.forward import ForwardModel, Prediction
+from backfold.learning.patches import SPECTRUM_WIDTH
 from backfold.search.assessment import Assessment, assess
 from backfold.search.goal import Goal
 from backfold.search.region import Region
+from backfold.surrogates.surrogate import Prediction, Surrogate
 
 CELLS_AT_ONCE = 1 << 21
 BIN, MOST_BINS = 4, 128
@@ -21,7 +22,7 @@ BIN, MOST_BINS = 4, 128
 class Setting:
     """What all targets of a query share. `restricted` says that the region is smaller than the one trained on."""
 
-    forward: ForwardModel
+    surrogate: Surrogate
     region: Region
     carry_over: float
     restricted: bool = False
@@ -29,7 +30,7 @@ class Setting:
 
     @cached_property
     def anchor_outputs(self) -> Tensor:
-        return self.forward(self.region.anchors, rough=True)
+        return self.surrogate(self.region.anchors, rough=True)
 
 
 @dataclass(frozen=True)
@@ -60,25 +61,27 @@ class Query:
 
     def screen(self, x: Tensor) -> tuple[Prediction | None, Tensor]:
         """A quick expected error (candidates, targets), good for sorting, with the prediction where it is final."""
-        forward, goal, carry_over = self.setting.forward, self.goal, self.setting.carry_over
-        if forward.detail is None:
-            y, variance, stray = prediction = forward.predict(x)
-            return prediction, goal.mean((y - goal.nearest(y)).square_().add_(variance, alpha=carry_over)) + stray
-        if goal.is_exact:
+        surrogate, goal, carry_over = self.setting.surrogate, self.goal, self.setting.carry_over
+        if surrogate.is_sketch_precise:
+            y, variance, extrapolation = prediction = surrogate.predict(x)
+            return prediction, goal.mean(
+                (y - goal.nearest(y)).square_().add_(variance, alpha=carry_over)
+            ) + extrapolation
+        if goal.is_exact and goal.weights.shape[1] >= SPECTRUM_WIDTH:
             # The rough model draws no narrow features, so the means of a few neighbouring outputs rank as well.
             width = goal.weights.shape[1]
             size = max(BIN, math.ceil(width / MOST_BINS))
             bins = one_hot(torch.arange(width) // size, math.ceil(width / size))
             mix = bins * (goal.weights[0, :, None] / bins.sum(0)).sqrt()
-            misfit = forward.outline(x, mix).sub_(goal.low @ mix).square_().sum(-1)
+            misfit = surrogate.outline(x, mix).sub_(goal.low @ mix).square_().sum(-1)
         else:
-            misfit = goal.misfit(forward(x, rough=True))
-        doubt = forward.uncertainty.overall(x)
-        return None, misfit + carry_over * doubt.variance[..., 0] + doubt.stray
+            misfit = goal.misfit(surrogate(x, rough=True))
+        variance, extrapolation = surrogate.uncertainty(x, overall=True)
+        return None, misfit + carry_over * variance[..., 0] + extrapolation
 
     def assess(self, x: Tensor, prediction: Prediction | None = None) -> tuple[Tensor, Assessment]:
         """The predicted y for x, and the careful verdict on it."""
-        prediction = prediction or self.setting.forward.predict(x)
+        prediction = prediction or self.setting.surrogate.predict(x)
         return prediction.y, assess(prediction, self.goal, self.setting.carry_over)
 
     def _nearest_anchors(self, count: int) -> Tensor:

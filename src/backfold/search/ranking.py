@@ -29,8 +29,8 @@ def best_distinct(x: Tensor, score: Tensor, count: int, categorical: Array | boo
         chosen.append(best)
         distinct.append(tier.gather(0, best) < COPY)
         apart = (x - take(x, best)).square()
-        likeness = torch.where((apart * is_choice).sum(-1) > 0.5, NEW_CHOICE, DIFFERENT)
-        tier = tier.maximum(torch.where(apart.sum(-1) < DISTINCT**2, COPY, likeness)).scatter(0, best, TAKEN)
+        relation = torch.where((apart * is_choice).sum(-1) > 0.5, NEW_CHOICE, DIFFERENT)
+        tier = tier.maximum(torch.where(apart.sum(-1) < DISTINCT**2, COPY, relation)).scatter(0, best, TAKEN)
     return torch.cat(chosen), torch.cat(distinct)
 
 

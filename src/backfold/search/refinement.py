@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.learning.forward import ForwardModel
 from backfold.search.assessment import miss_variance
 from backfold.search.goal import Goal
 from backfold.search.region import Region
+from backfold.surrogates.surrogate import Surrogate
 
 TAIL = 4.0  # the degrees of freedom of the forward model's errors, as a Student distribution
 NEGLIGIBLE = 2e-4  # a gain in cost, whose unit is the forward model's own variance
@@ -18,11 +18,11 @@ LONGEST_STEP = 1.0
 GRID_ROUNDS = 4
 
 
-def refine(x: Tensor, goal: Goal, forward: ForwardModel, region: Region, steps: int, rough: bool = False) -> Tensor:
+def refine(x: Tensor, goal: Goal, surrogate: Surrogate, region: Region, steps: int, rough: bool = False) -> Tensor:
     """Improve allowed designs (candidates, targets, x width); they come back allowed."""
     shape = x.shape
     goal = goal[torch.arange(len(goal)).repeat(len(x))]
-    descent = _Descent(forward, region, steps, rough)
+    descent = _Descent(surrogate, region, steps, rough)
     x = region.settle(descent.run(x.flatten(0, 1), goal, region.free))
     if region.space.stepped.any():
         # Continuous parameters make up for the rounding, and then single steps are tried.
@@ -38,7 +38,7 @@ class _Point:
     y: Tensor
     slopes: Tensor
     variance: Tensor
-    stray: Tensor
+    extrapolation: Tensor
 
     def __getitem__(self, rows: Tensor) -> "_Point":
         return _Point(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -61,13 +61,13 @@ class _Cost:
         miss = miss_variance(squares, variance, goal)
         self.weights = goal.weights / (miss + variance * (1 + squares / (TAIL * (variance + miss))))
 
-    def __call__(self, y: Tensor, stray: Tensor) -> Tensor:
-        return (self.weights * ((y - self.goal.nearest(y, self.margin)).square() + stray[..., None])).sum(-1)
+    def __call__(self, y: Tensor, extrapolation: Tensor) -> Tensor:
+        return (self.weights * ((y - self.goal.nearest(y, self.margin)).square() + extrapolation[..., None])).sum(-1)
 
 
 @dataclass(frozen=True)
 class _Descent:
-    forward: ForwardModel
+    surrogate: Surrogate
     region: Region
     steps: int
     rough: bool
@@ -85,8 +85,10 @@ class _Descent:
             if not len(going):
                 break
             trial = self._at(self.region.relax((point.x + step)[going], movable))
-            after = cost(point.y.index_copy(0, going, trial.y), point.stray.index_copy(0, going, trial.stray))
-            better = (after < cost(point.y, point.stray))[going]
+            after = cost(
+                point.y.index_copy(0, going, trial.y), point.extrapolation.index_copy(0, going, trial.extrapolation)
+            )
+            better = (after < cost(point.y, point.extrapolation))[going]
             point, goal, rows = point[going], goal[going], rows[going]
             point[better] = trial[better]
             damping = torch.where(better, damping[going] / 8, (damping[going] * 8).clamp(min=1e-3)).clamp(min=1e-7)
@@ -98,15 +100,15 @@ class _Descent:
         for _ in range(GRID_ROUNDS):
             moved = self.region.settle(torch.from_numpy(self.region.grid_neighbours(x[rows].double().numpy())).float())
             options = torch.cat([x[rows][None], moved])
-            y, doubt = self.forward(options, self.rough), self.forward.uncertainty(options)
-            best = _Cost(y[0], doubt.variance[0], goal[rows])(y, doubt.stray).argmin(0)
+            y, uncertainty = self.surrogate(options, self.rough), self.surrogate.uncertainty(options)
+            best = _Cost(y[0], uncertainty.variance[0], goal[rows])(y, uncertainty.extrapolation).argmin(0)
             x[rows] = options[best, torch.arange(len(rows))]
             if not len(rows := rows[best > 0]):
                 break
         return x
 
     def _at(self, x: Tensor) -> _Point:
-        return _Point(x, *self.forward.linearise(x, self.rough), *self.forward.uncertainty(x))
+        return _Point(x, *self.surrogate.linearise(x, self.rough), *self.surrogate.uncertainty(x))
 
     def _step(self, point: _Point, cost: _Cost, damping: Tensor, movable: Array) -> tuple[Tensor, Tensor]:
         """The damped Gauss-Newton step along the bounds and constraints that it would cross, and its promised gain."""
@@ -115,6 +117,7 @@ class _Descent:
         weighted = point.slopes * weights[:, None]
         gradient = (weighted * cost.residual[:, None]).sum(-1).double()
         pinned = ((point.x <= self.region.lower) & (gradient > 0)) | ((point.x >= self.region.upper) & (gradient < 0))
+        pinned &= torch.from_numpy(~self.region.space.endless)
         free = torch.from_numpy(movable) & ~pinned
         gradient = gradient * free
         curvature = (weighted @ point.slopes.mT).double() * (free[:, None] & free[..., None])

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.data.space import Space
 from backfold.errors import InputError
 from backfold.search.constraints import Constraint
+from backfold.spaces.space import Numbers, Space
 
 ROUNDING = 1e-11
 MARGIN = 1e-5  # how far inside an inequality to land, so that float32 cannot push a design back out
@@ -47,22 +47,22 @@ class Region:
 
     def relax(self, x: Tensor, movable: Array) -> Tensor:
         """The nearest point inside the bounds and constraints, grids aside."""
-        x = x.clamp(self.lower, self.upper)
+        x = self.space.clamp(x)
         return torch.from_numpy(self._project(x.double().numpy(), movable)).float() if self.constraints else x
 
     def settle(self, x: Tensor) -> Tensor:
         """Allowed designs near x."""
-        if not self.constraints and not self.discrete:
-            return x.clamp(self.lower, self.upper)
-        return torch.from_numpy(self._settle(x)).float()
+        if self.constraints:
+            return torch.from_numpy(self._settle(x)).float()
+        return self._snap(x) if self.discrete else self.space.clamp(x)
 
     def values(self, x: Tensor) -> Array:
         """Settled designs in the user's units, where they meet the constraints to float64's precision."""
         if self.constraints:
             return self.space.decode(self._settle(x))
         # Stepping past a bound that float32 only approximates makes the design land on it exactly.
-        inside = x.numpy()
-        return self.space.decode(inside + (inside >= self.upper.numpy()) - (inside <= self.lower.numpy()))
+        beyond = ((x >= self.upper).double() - (x <= self.lower).double()).numpy()
+        return self.space.decode(x.numpy() + 1e-6 * (1 + abs(self.space.box).max(0)) * beyond * ~self.space.endless)
 
     def grid_neighbours(self, x: Array) -> Array:
         """(moves, rows, width): each row with one stepped parameter moved one step either way."""
@@ -114,8 +114,10 @@ class Region:
             x[rows] = moved[self._breach(moved).argmin(0), np.arange(len(rows))]
         return x, self._breach(x) == 0
 
-    def _snap(self, x: Array) -> Array:
-        return self.space.encode(self.space.decode(np.where(self.banned, -np.inf, x)))
+    def _snap(self, x: Numbers) -> Numbers:
+        given = x if isinstance(x, Tensor) else torch.from_numpy(x)
+        snapped = self.space.project(given.masked_fill(torch.from_numpy(self.banned), -torch.inf))
+        return snapped if isinstance(x, Tensor) else snapped.numpy()
 
     def _project(self, x: Array, movable: Array) -> Array:
         """Newton steps of least length onto the broken constraints, sliding along the bounds."""

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
-from backfold.learning.forward import Prediction
 from backfold.search.assessment import Assessment
 from backfold.search.query import Query
 from backfold.search.ranking import best_distinct, take
 from backfold.search.refinement import refine
 from backfold.search.tolerance import added_error
+from backfold.surrogates.surrogate import Prediction
 
 DEFAULT_STEPS = 10
 MOST_PROPOSALS = 1000
@@ -53,7 +53,7 @@ class Solver:
         if self.proposals == 1:
             return x, y, assessment
         order = assessment.score.argsort(dim=0, stable=True)
-        parts = (take(part, order) for part in (assessment.miss, assessment.blur, assessment.stray))
+        parts = (take(part, order) for part in (assessment.miss, assessment.variance, assessment.extrapolation))
         return take(x, order), take(y, order), Assessment(query.goal, *parts)
 
     def _improve(self, starts: Tensor, query: Query) -> Tensor:
@@ -70,26 +70,26 @@ class Solver:
         query = query[rows]
         neighbours = query.neighbours(3 * self.proposals + SPARE_STARTS)
         more = torch.cat([starts[:, rows], neighbours, *_other_choices(x[0, rows], query)])
-        if query.setting.forward.detail is not None:
+        if not query.setting.surrogate.is_sketch_precise:
             more = _shortlist(self._refine(more, query, rough=True), query, self.proposals + 2)[0]
         x[:, rows] = self._best(torch.cat([first[:, rows], self._refine(more, query)]), query)[0]
         return x
 
     def _refine(self, x: Tensor, query: Query, rough: bool = False) -> Tensor:
-        return refine(x, query.goal, query.setting.forward, query.setting.region, self.steps, rough)
+        return refine(x, query.goal, query.setting.surrogate, query.setting.region, self.steps, rough)
 
     def _best(self, x: Tensor, query: Query) -> tuple[Tensor, Tensor]:
         """The proposals among x, and for which targets they are distinct and as good as the model can tell."""
         assessment = self._assess(x, query)[1]
         index, distinct = best_distinct(x, assessment.score, self.proposals, query.setting.region.space.categorical)
-        good = assessment.shortfall <= query.goal.mean(assessment.blur)
+        good = assessment.shortfall <= query.goal.mean(assessment.variance)
         return take(x, index), (distinct & take(good, index)).all(0)
 
     def _assess(self, x: Tensor, query: Query, prediction: Prediction | None = None) -> tuple[Tensor, Assessment]:
-        y, assessment = query.assess(x, prediction)
+        y, assessment = query.assess(x, prediction or query.setting.surrogate.predict(x, quick=not self.steps))
         if self.tolerance is None:
             return y, assessment
-        return y, replace(assessment, blur=assessment.blur + added_error(x, query, self.tolerance))
+        return y, replace(assessment, variance=assessment.variance + added_error(x, query, self.tolerance))
 
 
 def _shortlist(x: Tensor, query: Query, count: int) -> tuple[Tensor, Prediction | None]:

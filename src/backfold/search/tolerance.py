@@ -14,11 +14,11 @@ def added_error(x: Tensor, query: Query, tolerance: Array) -> Tensor:
 
     `tolerance` is a standard deviation per coordinate, in the user's units.
     """
-    space, forward, goal = query.setting.region.space, query.setting.forward, query.goal
+    space, surrogate, goal = query.setting.region.space, query.setting.surrogate, query.goal
     spread = torch.from_numpy(tolerance / space.slope(x.numpy())).float()
 
     def miss(design: Tensor) -> Tensor:
-        y = forward(design)
+        y = surrogate(design)
         return (y - goal.nearest(y)).square()
 
     offsets = _offsets(x.shape[-1])

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from backfold.data.dataset import Declared, prepare_dataset
 from backfold.errors import InputError, require_count
 from backfold.methods.posterior import PRIOR_ROWS
-from backfold.model.draws import Draws
 from backfold.model.sampling import complete_rows
+from backfold.posterior.draws import Draws
+from backfold.spaces.dataset import Declared, prepare_dataset
 
 MOST_ACCEPTED = 0.1
 FARTHER = 2.0  # than any run is from its nearest neighbours: then an observation is unusual

@@ -139,7 +139,7 @@ def _width(values: Array) -> Array:
 def _resimulation_error(model: Model, x: Array, observed: Array, simulator: Any, seed: int) -> float:
     outputs = model.y_space
     if simulator is None:
-        again = model.forward(torch.from_numpy(x).float()).numpy()
+        again = model.surrogate(torch.from_numpy(x).float()).numpy()
     else:
         bound = Simulator.bind(simulator, model.x_space, outputs)
         again = outputs.encode(bound.run(model.x_space.decode(x), seed, Workers()))

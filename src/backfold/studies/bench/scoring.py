@@ -25,13 +25,13 @@ TRACED_TARGETS = 120
 def run_cell(device: str, work: tuple[Trial, Shared, Cell]) -> Result:
     trial, shared, cell = work
     effort = trial.effort * (SWEEP_EFFORT if cell.sweep else 1)
-    groundwork = shared.groundwork(effort, device)
+    preparation = shared.preparation(effort, device)
     _, targets = trial.problem.sample(trial.targets, seed=2 * trial.seed + 1)
     is_main = cell.name == "mmn" and not cell.sweep
     questions = [(proposals, False) for proposals in ((1,) if cell.sweep else PROPOSALS)]
     questions += [(proposals, True) for proposals in ERRORS if is_main]
     with quiet():
-        model, training = timed(lambda: groundwork.fit(cell.method))
+        model, training = timed(lambda: preparation.fit(cell.method))
         model.solve(targets[:1], refine=0)  # the first call sets up what later ones reuse
         scores = [score(model, trial.problem, targets, proposals, refined) for proposals, refined in questions]
     can_be_drawn = (model.x_space.width, model.y_space.width) == (2, 1) and not trial.problem.noisy

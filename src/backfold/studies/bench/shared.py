@@ -8,16 +8,15 @@ from typing import Self
 import torch
 
 from backfold.data.archive import read_archive, write_archive
-from backfold.data.dataset import Declared
 from backfold.learning.rows import Rows
 from backfold.learning.runtime import seeded
 from backfold.learning.sampler import Sampler
-from backfold.learning.task import Task
 from backfold.methods.na import NA
-from backfold.model.file import load
-from backfold.model.fitting import Groundwork, prepare
-from backfold.model.model import Model
+from backfold.methods.task import Task
+from backfold.model.fitting import Preparation, prepare
+from backfold.model.model import Model, load
 from backfold.notes import quiet
+from backfold.spaces.dataset import Declared
 from backfold.studies.bench.plan import Trial
 from backfold.studies.bench.results import FORMAT, Seconds, timed
 
@@ -39,22 +38,24 @@ class Shared:
         x, y = trial.problem.sample(trial.rows, seed=2 * trial.seed)
         continuous = Declared(steps={"*": 0})  # runs may lie on a grid, but the benchmark's designs need not
         with quiet():
-            groundwork, seconds = timed(lambda: prepare(x, y, continuous, trial.effort, trial.seed, device))
-            model = groundwork.fit(NA(starts=1, steps=1))
-        first, rest = groundwork.task.held_out, groundwork.task.training
-        rows = Rows(torch.cat([first.x, rest.x]).cpu(), torch.cat([first.y, rest.y]).cpu())
+            preparation, seconds = timed(lambda: prepare(x, y, continuous, trial.effort, trial.seed, device))
+            model = preparation.fit(NA(starts=1, steps=1))
+        first, rest = preparation.task.held_out, preparation.task.training
+        rows = (first + rest).to("cpu")
         return cls(model, rows, len(first), seconds)
 
-    def groundwork(self, effort: float, device: str) -> Groundwork:
+    def preparation(self, effort: float, device: str) -> Preparation:
         """What `prepare` gave, but for inverses trained with this effort."""
         model, place = self.model, torch.device(device)
-        rows = Rows(self.rows.x.to(place), self.rows.y.to(place))
+        rows = self.rows.to(place)
         training, held_out = rows[self.held_out :], rows[: self.held_out]
         with seeded(model.seed, place):
             sampler = Sampler(training.x, model.x_space)
-        forward = copy.deepcopy(model.forward).to(place)
-        task = Task(training, held_out, model.x_space, model.y_space, sampler, forward, model.noise, effort)
-        return Groundwork(task, model.seed, place)
+        surrogate, validation = copy.deepcopy(model.surrogate).to(place), model.validation.to(place)
+        task = Task(
+            training, held_out, model.x_space, model.y_space, sampler, surrogate, validation, model.noise, effort
+        )
+        return Preparation(task, model.seed, place)
 
     @staticmethod
     def is_in(folder: Path) -> bool:

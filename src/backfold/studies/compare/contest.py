@@ -11,23 +11,26 @@ import pandas as pd
 import torch
 
 from backfold.data.arrays import Array
-from backfold.data.dataset import Declared
 from backfold.errors import InputError, require_count
+from backfold.learning.defaults import default_torch
 from backfold.learning.runtime import pick_device
 from backfold.learning.training import effort_factor
 from backfold.methods import METHODS, as_method
 from backfold.methods.method import Method
-from backfold.model.fitting import Groundwork, prepare
+from backfold.model.fitting import Preparation, prepare
 from backfold.model.simulator import Simulator
 from backfold.notes import note, progress, quiet
 from backfold.search.solver import DEFAULT_STEPS
 from backfold.simulation import Workers, map_items
+from backfold.spaces.dataset import Declared
 from backfold.studies.compare.leaderboard import Leaderboard, ranked
 from backfold.studies.compare.split import set_aside
+from backfold.surrogates import kinds_named
 
 MODES = {"one pass": 0, "refined": DEFAULT_STEPS}
 
 
+@default_torch()
 def compare(
     x: Any,
     y: Any,
@@ -41,6 +44,8 @@ def compare(
     categorical: Sequence[str] = (),
     noise: Any = None,
     relative_noise: Any = None,
+    periodic: Any = None,
+    surrogate: str = "auto",
     effort: str | float = "normal",
     seed: int = 0,
     device: str | None = None,
@@ -64,32 +69,35 @@ def compare(
     """
     require_count("targets", targets, least=2)
     require_count("seed", seed, least=0)
-    chosen, crew, factor = _methods(methods), Workers(workers, scheduler), effort_factor(effort)
+    chosen, pool, factor = _methods(methods), Workers(workers, scheduler), effort_factor(effort)
     pick_device(device)
-    declared = Declared(bounds, steps, log, categorical, noise, relative_noise)
+    kinds_named(surrogate)
+    declared = Declared(bounds, steps, log, categorical, noise, relative_noise, periodic)
     split = set_aside(x, y, declared, targets, seed)
     if simulator is not None:
         # Run first, so that a simulator that does not suit the table fails before the long work.
         truth = Simulator.bind(simulator, split.x_space, split.y_space)
-        own = truth.run(split.target_x, seed, crew)
+        own = truth.run(split.target_x, seed, pool)
         if np.isnan(own).all():
             raise InputError("The simulator failed on every run of the table that it was given; check its parameters.")
 
     seeds = [seed] if simulator is not None else [seed, seed + 1]
     with progress("Comparing", len(seeds) + len(chosen)) as advance:
-        grounds, entries = {}, {}
-        for index, ground in map_items(partial(_prepare, split.x, split.y, declared, factor, device), seeds, crew):
-            grounds[index] = ground
+        prepared, entries = {}, {}
+        for index, preparation in map_items(
+            partial(_prepare, split.x, split.y, declared, factor, device, surrogate), seeds, pool
+        ):
+            prepared[index] = preparation
             advance(1)
-        for index, entry in map_items(partial(_enter, grounds[0], split.targets), chosen, crew):
+        for index, entry in map_items(partial(_enter, prepared[0], split.targets), chosen, pool):
             entries[index] = entry
             advance(1)
     rows = _entered([entries[index] for index in range(len(chosen))], chosen)
     designs = np.stack([row.pop("x") for row in rows])
     if simulator is None:
-        own, achieved = (_predict(grounds[1], values) for values in (split.target_x, designs))
+        own, achieved = (_predict(prepared[1], values) for values in (split.target_x, designs))
     else:
-        achieved = truth.run(designs, seed + 1, crew)
+        achieved = truth.run(designs, seed + 1, pool)
     table = pd.concat([pd.DataFrame(rows), pd.DataFrame(map(split.score, achieved))], axis=1)
     return Leaderboard(ranked(table), split.targets, simulator is not None, split.score(own)["mse"])
 
@@ -101,23 +109,25 @@ def _methods(given: str | Method | Sequence[str | Method] | None) -> list[Method
     return list(dict.fromkeys(map(as_method, given)))
 
 
-def _prepare(x: Any, y: Any, declared: Declared, effort: float, device: str | None, seed: int) -> Groundwork:
+def _prepare(
+    x: Any, y: Any, declared: Declared, effort: float, device: str | None, kind: str, seed: int
+) -> Preparation:
     with quiet():
-        return prepare(x, y, declared, effort, seed, device)
+        return prepare(x, y, declared, effort, seed, device, kind)
 
 
-def _predict(judge: Groundwork, x: Array) -> Array:
+def _predict(judge: Preparation, x: Array) -> Array:
     task = judge.task
     coordinates = torch.as_tensor(task.x_space.encode(x), dtype=torch.float32, device=judge.device)
-    return task.y_space.decode(task.forward(coordinates).cpu().numpy())
+    return task.y_space.decode(task.surrogate(coordinates).cpu().numpy())
 
 
-def _enter(ground: Groundwork, targets: pd.DataFrame, method: Method) -> list[dict[str, Any]] | InputError:
+def _enter(preparation: Preparation, targets: pd.DataFrame, method: Method) -> list[dict[str, Any]] | InputError:
     """A method's designs and costs in each mode, or why it cannot take these runs."""
     with quiet():
         started = time.perf_counter()
         try:
-            model = ground.fit(method)
+            model = preparation.fit(method)
         except InputError as refusal:
             return refusal
         cost = {"fit_s": time.perf_counter() - started, "weights": sum(w.numel() for w in model.inverse.parameters())}

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.arrays import Array
-from backfold.data.dataset import FEWEST_RUNS, Declared, prepare_dataset
 from backfold.data.inputs import as_table
-from backfold.data.space import Space
 from backfold.errors import InputError
+from backfold.spaces.dataset import ALWAYS_ENOUGH, Declared, prepare_dataset
+from backfold.spaces.space import Space
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def set_aside(x: Any, y: Any, declared: Declared, count: int, seed: int) -> Spli
     x_values, y_values = as_table(x, "x").values, as_table(y, "y").values
     taken = pd.MultiIndex.from_arrays(list(data.x[rows].T))
     rest = ~pd.MultiIndex.from_arrays(list(x_space.encode(x_values).astype(np.float32).T)).isin(taken)
-    if len(rows) < 2 or len(data.x) - (~rest).sum() < FEWEST_RUNS:
-        raise InputError(f"Fewer than {FEWEST_RUNS} runs are left once the targets are set aside; add distinct runs.")
+    if len(rows) < 2 or len(data.x) - (~rest).sum() < ALWAYS_ENOUGH:
+        raise InputError(f"Fewer than {ALWAYS_ENOUGH} runs are left once the targets are set aside; add distinct runs.")
     blank = np.isnan(data.y[rows][:, [span.start for span in y_space.spans]])
     targets = y_space.to_frame(np.where(blank, np.nan, y_space.decode(data.y[rows])))
     frames = x_space.to_frame(x_values[rest]), y_space.to_frame(y_values[rest])

@@ -1,6 +1,5 @@
 """Targets as users state them: values, blanks, ranges, bands of columns, a spectrum on another grid."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +10,11 @@ import pandas as pd
 
 from backfold.data.arrays import Array
 from backfold.data.columns import select_columns
-from backfold.data.inputs import Table, aligned, as_interval, as_number, as_table
-from backfold.data.space import Space, as_choice
+from backfold.data.inputs import NamedValues, aligned, as_interval, as_table
+from backfold.data.numbers import parse_range, to_number
 from backfold.errors import InputError
 from backfold.notes import note
+from backfold.spaces.space import Space
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def read_targets(given: Any, outputs: Space, parameters: Sequence[str]) -> Targe
     if low.dtype == object:
         low, high = low.copy(), low.copy()
         for index, column in enumerate(outputs.columns):
-            if not column.choices:
+            if not (column.choices or outputs.complex_columns[index]):
                 codes, cells = pd.factorize(low[:, index])
                 ends = np.array([*(parse_range(cell, column.name) for cell in cells), (np.nan, np.nan)])
                 low[:, index], high[:, index] = np.where(np.isinf(ends), np.nan, ends)[codes].T
@@ -55,20 +55,6 @@ def read_targets(given: Any, outputs: Space, parameters: Sequence[str]) -> Targe
         raise InputError(f"Target {blank.argmax() + 1} is entirely blank; give it a value or remove it.")
     is_exact = high is low or ((low == high) | (pd.isna(low) & pd.isna(high))).all()
     return Targets(low, low if is_exact else high)
-
-
-def parse_range(cell: Any, name: str) -> tuple[float, float]:
-    """The ends of "0.5", ">=0.9", "<0.1" or "0.2..0.4"."""
-    if isinstance(cell, float) and math.isfinite(cell):
-        return cell, cell
-    text = str(cell).strip().replace("≥", ">").replace("≤", "<")
-    what = f"value, or range such as '>=0.9' or '0.2..0.4', for {name}"
-    if bound := re.fullmatch(r"([<>])=?(.*)", text):
-        number = as_number(bound[2], what)
-        return (number, np.inf) if bound[1] == ">" else (-np.inf, number)
-    if ".." in text:
-        return as_interval([end.strip() or None for end in text.split("..", 1)], what)
-    return (as_number(text, what),) * 2
 
 
 def _spread_over_bands(given: Mapping[Any, Any], names: Sequence[str], parameters: Sequence[str]) -> dict[str, Any]:
@@ -94,10 +80,10 @@ def _band(spec: str, names: Sequence[str]) -> list[str]:
 
 def numeric_axis(names: Sequence[str]) -> Array:
     """The wavelength, or the like, that each name stands for; NaN for a name that is a word."""
-    return np.array([np.nan if isinstance(label := as_choice(name), str) else label for name in names])
+    return np.array([to_number(name) for name in names], dtype=float)
 
 
-def _on_grid(table: Table, names: Sequence[str]) -> Table:
+def _on_grid(table: NamedValues, names: Sequence[str]) -> NamedValues:
     """Interpolate a spectrum given at other wavelengths than the model's. Beyond its ends, anything goes."""
     if table.names is None or table.names == tuple(names):
         return table
@@ -124,4 +110,4 @@ def _on_grid(table: Table, names: Sequence[str]) -> Table:
     moved = np.array([np.interp(own[inside], given[points], spectrum) for spectrum in spectra])
     words = np.flatnonzero(np.isnan(given))
     kept = (*(table.names[index] for index in words), *(names[index] for index in inside.tolist()))
-    return Table(np.column_stack([table.values[:, words], moved]), kept)
+    return NamedValues(np.column_stack([table.values[:, words], moved]), kept)

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.data.space import Space
-from backfold.learning.forward import ForwardModel
 from backfold.learning.rows import Rows
 from backfold.learning.sampler import Sampler
+from backfold.spaces.space import Space
+from backfold.surrogates.surrogate import Surrogate
+from backfold.surrogates.validation import Validation
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Task:
     x_space: Space
     y_space: Space
     sampler: Sampler
-    forward: ForwardModel
+    surrogate: Surrogate
+    validation: Validation
     noise: Noise
     effort: float
 
@@ -49,11 +51,15 @@ class Task:
         values += self.noise.spread(values) * torch.randn(y.shape, device="cpu").numpy()
         return torch.as_tensor(self.y_space.scaled(values), dtype=y.dtype, device=y.device)
 
+    def reachable_targets(self) -> Rows:
+        """Runs whose y differ from the surrogate's as much as a new run's would, even if it was fitted to them."""
+        return Rows(self.validation.x, self.surrogate(self.validation.x) + self.validation.residuals)
+
     def completed(self, rows: Rows) -> Rows:
         """The rows with each blank output drawn from the forward model."""
         y = rows.y
         if len(gaps := y.isnan().any(1).nonzero()[:, 0]):
-            spread = self.forward.uncertainty(rows.x[gaps]).variance.sqrt()
-            guess = self.forward(rows.x[gaps]) + spread * torch.randn_like(spread)
+            spread = self.surrogate.uncertainty(rows.x[gaps]).variance.sqrt()
+            guess = self.surrogate(rows.x[gaps]) + spread * torch.randn_like(spread)
             y = y.index_copy(0, gaps, torch.where(y[gaps].isnan(), guess, y[gaps]))
         return Rows(rows.x, y)

@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backfold.data.dataset import Declared, prepare_dataset
 from backfold.data.parameter import Parameter
-from backfold.data.parameter_survey import row_ranks
-from backfold.data.screening import wild_cells
-from backfold.data.targets import read_targets
 from backfold.errors import InputError
+from backfold.notes import BackfoldWarning
+from backfold.spaces.dataset import Declared, prepare_dataset
+from backfold.spaces.parameter_survey import row_ranks
+from backfold.spaces.screening import wild_cells
+from backfold.spaces.targets import read_targets
 
 rng = np.random.default_rng(0)
 X = rng.random((400, 2))
@@ -79,9 +80,10 @@ def test_masked_cells_are_blank():
 def test_what_was_set_aside_is_reported(capsys):
     x, y = pd.DataFrame({"a": X[:, 0], "b": 0.5}), pd.DataFrame({"p": X[:, 0], "q": X[:, 1]})
     y.loc[:9], y.loc[20:24, "p"], y.loc[30, "q"] = np.nan, np.nan, 1e30
-    assert len(prepared(x, y).x) == 390
+    with pytest.warns(BackfoldWarning, match=r"in q, such as 1e\+30 in run 31"):
+        assert len(prepared(x, y).x) == 390
     notes = capsys.readouterr().err
-    for expected in "in q, such as 1e+30 in run 31", "Left out 10 of 400", "6 output cells", "every run: b":
+    for expected in "Left out 10 of 400", "6 output cells", "every run: b":
         assert expected in notes
 
 

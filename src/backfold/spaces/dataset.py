@@ -9,16 +9,19 @@ import pandas as pd
 
 from backfold.data.arrays import Array
 from backfold.data.columns import select_columns
-from backfold.data.inputs import Table, as_table, by_column
-from backfold.data.output_scaling import output_space
+from backfold.data.inputs import NamedValues, as_table, by_column
+from backfold.data.numbers import to_number
 from backfold.data.parameter import Parameter
-from backfold.data.parameter_survey import parameter_space, row_ranks, survey_parameters
-from backfold.data.screening import wild_cells
-from backfold.data.space import Space, as_choice
 from backfold.errors import InputError, listing
-from backfold.notes import note
+from backfold.notes import note, warn
+from backfold.spaces.output_scaling import output_space
+from backfold.spaces.parameter_survey import parameter_space, row_ranks, survey_parameters
+from backfold.spaces.periods import ROWS_SURVEYED, declared_periods, wrapping_outputs
+from backfold.spaces.screening import wild_cells
+from backfold.spaces.space import Space, as_choice
 
-FEWEST_RUNS = 20
+FEWEST_RUNS = 4
+ALWAYS_ENOUGH = 20
 MOST_PARAMETERS = 200
 MOST_OUTPUTS = 10_000
 MOST_CHOICES = 50
@@ -36,11 +39,12 @@ class Declared:
     categorical: Sequence[str] = ()
     noise: Any = None
     relative_noise: Any = None
+    periodic: Any = None
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Coordinates as float32, NaN where an output is missing. The first `held_out` rows are not trained on."""
+    """Coordinates as float32, NaN where an output is missing. The first `held_out` rows are for checks."""
 
     x: Array
     y: Array
@@ -59,23 +63,38 @@ def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
         raise InputError(f"{listing(sorted(shared))} cannot be in both x and y; remove or rename one.")
     categorical = _selected(declared.categorical, [*x_names, *y_names])
     x_columns, x_values = _numbers(x_table, x_names, categorical)
+    if x_values.dtype.kind == "c" and np.nan_to_num(x_values.imag).any():
+        raise InputError("Only outputs can be complex; give a parameter's real and imaginary parts a column each.")
+    x_values = x_values.real
     y_columns, y_values = _numbers(y_table, y_names, categorical)
     del x_table, y_table  # they may be copies as large as the data
 
     rows = _usable_rows(x_values, y_values, y_names)
     bounds, steps = by_column(declared.bounds, x_names, "bounds"), by_column(declared.steps, x_names, "steps")
-    x_columns = survey_parameters(x_columns, x_values[rows], bounds, steps, _selected(declared.log, x_names))
+    stated = declared_periods(by_column(declared.periodic, [*x_names, *y_names], "periodic"), x_columns + y_columns)
+    x_periods, y_periods = ({name: stated[name] for name in names if stated.get(name)} for names in (x_names, y_names))
+    log = _selected(declared.log, x_names)
+    x_columns = survey_parameters(x_columns, x_values[rows], bounds, steps, log, x_periods)
     rows, held_out = _split(rows, x_values[rows], seed)
     training = rows[held_out:]
-    x_space = parameter_space(x_columns, x_values[training])
-    y_space = output_space(y_columns, y_values, training)
-    dataset = Dataset(_encoded(x_space, x_values, rows), _encoded(y_space, y_values, rows), held_out, x_space, y_space)
+    x_space = parameter_space(x_columns, x_values[training], x_periods)
+    coordinates = _encoded(x_space, x_values, rows)
+    open_columns = [index for index, name in enumerate(y_names) if name not in stated]
+    sample = y_values[rows[:ROWS_SURVEYED]][:, open_columns]
+    y_periods |= wrapping_outputs([y_columns[index] for index in open_columns], coordinates[:ROWS_SURVEYED], sample)
+    y_space = output_space(y_columns, y_values, training, y_periods)
+    dataset = Dataset(coordinates, _encoded(y_space, y_values, rows), held_out, x_space, y_space)
     _name_constants(dataset.x, x_space, "parameter")
     _name_constants(dataset.y, y_space, "output")
     return dataset
 
 
-def _names(table: Table, letter: str, most: int) -> tuple[str, ...]:
+def fewest_runs(parameters: int) -> int:
+    """A few runs will do where they outnumber the parameters."""
+    return min(max(parameters + 1, FEWEST_RUNS), ALWAYS_ENOUGH)
+
+
+def _names(table: NamedValues, letter: str, most: int) -> tuple[str, ...]:
     count = table.values.shape[1]
     if count > most:
         raise InputError(f"{letter} has {count} columns and the limit is {most}; is each run a row?")
@@ -86,18 +105,19 @@ def _selected(specs: Sequence[str], names: Sequence[str]) -> set[str]:
     return {name for spec in ([specs] if isinstance(specs, str) else specs) for name in select_columns(names, spec)}
 
 
-def _numbers(table: Table, names: Sequence[str], categorical: Collection[str]) -> tuple[tuple[Parameter, ...], Array]:
+def _numbers(
+    table: NamedValues, names: Sequence[str], categorical: Collection[str]
+) -> tuple[tuple[Parameter, ...], Array]:
     """The columns, and their values with categories as codes and unusable cells as NaN."""
     # A large table of plain numbers is copied only if a cell must change.
     columns, values = [Parameter(name) for name in names], table.values
     if values.dtype == object or any(name in categorical for name in names):
-        values = np.empty(table.values.shape, order="F")
-        for index, (name, cells) in enumerate(zip(names, table.values.T, strict=True)):
-            columns[index], values[:, index] = _column(name, cells, name in categorical)
+        found = [_column(name, cells, name in categorical) for name, cells in zip(names, values.T, strict=True)]
+        columns, values = [column for column, _ in found], np.array([cells for _, cells in found]).T
     unusable = np.isinf(values)
-    if wild := wild_cells(values):
+    if wild := wild_cells(values.real + values.imag if values.dtype.kind == "c" else values):
         column_index, rows = wild[0]
-        note(
+        warn(
             f"Set aside {sum(len(rows) for _, rows in wild)} wild values in {listing(names[i] for i, _ in wild)}, "
             f"such as {values[rows[0], column_index]:g} in run {rows[0] + 1}."
         )
@@ -111,14 +131,17 @@ def _numbers(table: Table, names: Sequence[str], categorical: Collection[str]) -
 
 
 def _column(name: str, cells: Array, is_category: bool) -> tuple[Parameter, Array]:
-    if cells.dtype != object and not is_category:
-        return Parameter(name), cells
+    if not is_category and (cells.dtype != object or pd.api.types.infer_dtype(cells) == "complex"):
+        return Parameter(name), cells.astype(complex) if cells.dtype == object else cells
     codes, distinct = pd.factorize(cells)
     labels = [as_choice(cell) for cell in distinct]
-    words = [label for label in labels if isinstance(label, str)]
+    numbers = [to_number(label) if isinstance(label, str) else label for label in labels]
+    words = [label for label, number in zip(labels, numbers, strict=True) if number is None]
+    # Text that spells one number in two ways, as 1.1 and 1.10 do, is no measurement.
+    is_category |= len(set(numbers) - {None}) < len(labels) - len(words) <= MOST_CHOICES
     if not words and not is_category:
-        return Parameter(name), cells.astype(float)
-    if not is_category and len(words) < len(labels):
+        return Parameter(name), np.array([*numbers, np.nan])[codes]
+    if not is_category and len(words) < len(labels) and (2 * len(words) < len(labels) or float in map(type, labels)):
         raise InputError(f"{name} mixes numbers with text such as {words[0]!r}; blank that, or declare it categorical.")
     choices = tuple(sorted(set(labels), key=lambda label: (isinstance(label, str), label)))
     if len(choices) > MOST_CHOICES:
@@ -129,12 +152,12 @@ def _column(name: str, cells: Array, is_category: bool) -> tuple[Parameter, Arra
 def _usable_rows(x: Array, y: Array, y_names: Sequence[str]) -> Array:
     blank = np.isnan(y)
     rows = np.flatnonzero(~np.isnan(x).any(axis=1) & ~blank.all(axis=1))
-    if len(rows) < FEWEST_RUNS:
-        raise InputError(f"Fitting needs at least {FEWEST_RUNS} complete runs, and there are {len(rows)}; add more.")
+    if len(rows) < (needed := fewest_runs(x.shape[1])):
+        raise InputError(f"Fitting needs at least {needed} complete runs, and there are {len(rows)}; add more.")
     if len(rows) < len(x):
         note(f"Left out {len(x) - len(rows)} of {len(x)} runs, which lack a parameter or every output.")
     filled = len(rows) - blank[rows].sum(axis=0)
-    if filled.min() < FEWEST_RUNS / 2:
+    if filled.min() < min(needed, ALWAYS_ENOUGH // 2):
         raise InputError(f"{y_names[filled.argmin()]} has only {filled.min()} values; add runs or leave it out.")
     if missing := len(rows) * len(y_names) - filled.sum():
         note(f"{missing} output cells are blank; the rest of their runs is used.")
@@ -145,11 +168,11 @@ def _split(rows: Array, x: Array, seed: int) -> tuple[Array, int]:
     """The rows shuffled, and how many of the first are held out. Repeats of one x stay on one side."""
     groups = row_ranks(x)
     rng = np.random.default_rng(seed)
-    if groups.max() + 1 < FEWEST_RUNS:
+    if groups.max() + 1 < 2 * FEWEST_RUNS:
         groups = np.arange(len(rows))
     places = rng.permutation(groups.max() + 1)[groups]
     order = places.argsort(kind="stable")
-    wanted = min(max(len(rows) // 10, min(len(rows) // 5, 100)), MOST_HELD_OUT)
+    wanted = min(max(len(rows) // 10, min(len(rows) // 5, 100), 1), MOST_HELD_OUT)
     held_out = int(np.searchsorted(places[order], places[order[wanted]])) or wanted
     return rows[order], held_out
 
@@ -157,12 +180,9 @@ def _split(rows: Array, x: Array, seed: int) -> tuple[Array, int]:
 def _encoded(space: Space, values: Array, rows: Array) -> Array:
     """The rows' coordinates, a block at a time to keep memory near the size of the data."""
     blocks = np.array_split(np.arange(len(rows)), 1 + len(rows) * space.width // BLOCK_CELLS)
-    # A category's code becomes one coordinate per choice.
-    choice = np.concatenate([np.arange(span.stop - span.start) for span in space.spans])
     coordinates = np.empty((len(rows), space.width), np.float32)
     for block in blocks:
-        numbers = space.per_coordinate(values[rows[block]])
-        coordinates[block] = space.scaled(np.where(space.categorical & ~np.isnan(numbers), numbers == choice, numbers))
+        coordinates[block] = space.scaled(space.spread(space.cells(values[rows[block]])))
     return coordinates
 
 

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from backfold.data.arrays import Array
-from backfold.data.inputs import as_interval, as_number
+from backfold.data.inputs import as_interval
+from backfold.data.numbers import as_number
 from backfold.data.parameter import Parameter
-from backfold.data.space import Space
 from backfold.errors import InputError
 from backfold.notes import note
+from backfold.spaces.periods import circle_start
+from backfold.spaces.space import Space
 
 MOST_LEVELS = 50
 
@@ -22,6 +24,7 @@ def survey_parameters(
     bounds: Mapping[str, Any],
     steps: Mapping[str, Any],
     log: Collection[str],
+    periods: Mapping[str, float],
 ) -> tuple[Parameter, ...]:
     """Fill in each number's bounds, step and scale from the values (categories as codes) and the user's word."""
     levels = [np.unique(cells) for cells in values.T]
@@ -36,14 +39,17 @@ def survey_parameters(
                 raise InputError(f"{name} is a category, so it takes no bounds, step or log scale.")
             surveyed.append(column)
             continue
-        low, high = _bounds(name, distinct, bounds.get(name))
+        if name in periods and name in log:
+            raise InputError(f"{name} is periodic, so it cannot be on a log scale.")
+        turn = _whole_turn(distinct, periods[name]) if name in periods else None
+        low, high = _bounds(name, distinct, bounds.get(name, turn))
         step = as_number(steps[name], f"step of {name}") if name in steps else _step(distinct, len(cells), is_sweep)
         if step and low < high:
             if name not in steps:
                 note(f"Designs keep {name} in steps of {step:g}, as the runs do; a step of 0 frees it.")
             low = _first_on_grid(name, low, high, step, distinct)
         lower, upper = np.quantile(cells, [0.25, 0.75])
-        is_log = name in log or (min(low, distinct[0]) > 0 and upper > 6 * lower)
+        is_log = name in log or (min(low, distinct[0]) > 0 and upper > 6 * lower and name not in periods)
         surveyed.append(Parameter(name, low, high, step if step and low < high else None, bool(is_log and low < high)))
     return tuple(surveyed)
 
@@ -59,14 +65,22 @@ def row_ranks(values: Array) -> Array:
     return ranks
 
 
-def parameter_space(columns: tuple[Parameter, ...], values: Array) -> Space:
+def parameter_space(columns: tuple[Parameter, ...], values: Array, periods: Mapping[str, float]) -> Space:
     """The space in which these training rows have mean 0 and spread 1."""
     knee = np.array([1e-3 * column.low if column.log else 0 for column in columns])
     values = np.where(knee > 0, np.arcsinh(values / np.where(knee > 0, knee, 1)), values)
     constant = np.ptp(values, axis=0) == 0
     centre = np.where(constant, values[0], values.mean(axis=0))
     fallback = [column.high - column.low or abs(column.low) or 1 for column in columns]
-    return Space.of(columns, centre, np.where(constant, fallback, values.std(axis=0)), knee)
+    return Space.of(columns, centre, np.where(constant, fallback, values.std(axis=0)), knee, periods)
+
+
+def _whole_turn(distinct: Array, period: float) -> tuple[float, float] | None:
+    """Bounds that go all the way round, unless the runs leave an arc between their two ends clearly empty."""
+    if len(distinct) < 2 or period - np.ptp(distinct) > 2 * np.diff(distinct).max():
+        return None
+    start = circle_start(distinct, period)
+    return start, start + period
 
 
 def _bounds(name: str, distinct: Array, given: Any) -> tuple[float, float]:

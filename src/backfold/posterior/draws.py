@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from backfold.data.arrays import Array
-from backfold.data.space import Space
 from backfold.errors import InputError
-from backfold.model.summary import Summary, central_levels, choice_shares, summarise
+from backfold.posterior.summary import Summary, central_levels, choice_shares, summarise
+from backfold.spaces.space import Space
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,10 +11,10 @@ import pandas as pd
 
 from backfold.data.arrays import Array
 from backfold.data.parameter import Parameter
-from backfold.data.parameter_survey import row_ranks
-from backfold.data.space import Space
 from backfold.errors import InputError, listing
-from backfold.model.modes import find_modes, peak
+from backfold.posterior.modes import find_modes, peak
+from backfold.spaces.parameter_survey import row_ranks
+from backfold.spaces.space import Space
 
 FEWEST_DRAWS = 100
 MOST_DRAWS = 20_000

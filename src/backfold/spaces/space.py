@@ -1,0 +1,351 @@
+"""The map between the user's columns and the coordinates that models work in."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, wraps
+from itertools import accumulate, pairwise
+from numbers import Real
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from backfold.data.arrays import Array
+from backfold.data.numbers import as_number, to_complex, to_number
+from backfold.data.parameter import Parameter
+from backfold.errors import InputError, listing
+
+FARTHEST = 1e12  # in coordinates; squares of this still fit float32
+Numbers = TypeVar("Numbers", Array, Tensor)
+
+
+def _also_on_arrays(function: Callable[["Space", Tensor], Tensor]) -> Callable[["Space", Numbers], Numbers]:
+    """A map of tensors that takes and gives NumPy arrays as well. It works in float64."""
+
+    @wraps(function)
+    def mapped(space: "Space", given: Any) -> Any:
+        if isinstance(given, Tensor):
+            return function(space, given.double())
+        return function(space, torch.from_numpy(np.array(given, float, order="C"))).numpy()
+
+    return cast(Any, mapped)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Parameters or outputs. Values (..., columns) are spread into numbers (..., width), and scaled to coordinates.
+
+    A category spreads into one 0 or 1 for each choice. A `planar` column spreads into the two parts of a complex
+    number; if it has a period it is an angle, and that number lies on a circle whose circumference is the period.
+    Any other column with a period keeps one number, which wraps.
+
+    A coordinate is (number - centre) / scale, where the number is first replaced by asinh(number / knee) if its
+    knee is above 0. That acts as a logarithm above the knee and still admits zero and negative values.
+    """
+
+    columns: tuple[Parameter, ...]
+    centre: Array
+    scale: Array
+    knee: Array
+    periods: Mapping[str, float] = field(default_factory=dict)
+    planar: frozenset[str] = frozenset()
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        """Each column's coordinates."""
+        edges = accumulate(_counts(self.columns, self.planar), initial=0)
+        return tuple(slice(start, stop) for start, stop in pairwise(edges))
+
+    @cached_property
+    def starts(self) -> Array:
+        """Each column's first coordinate."""
+        return np.array([span.start for span in self.spans])
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    def per_coordinate(self, per_column: Any) -> Array:
+        """Repeat a value per column over each column's coordinates."""
+        return np.repeat(per_column, np.diff(self.starts, append=self.width), axis=-1)
+
+    @cached_property
+    def categorical(self) -> Array:
+        """Which coordinates belong to a category."""
+        return self.per_coordinate([bool(column.choices) for column in self.columns])
+
+    @cached_property
+    def stepped(self) -> Array:
+        """Which coordinates lie on a grid."""
+        return self.per_coordinate([column.step is not None for column in self.columns])
+
+    @cached_property
+    def paired(self) -> Array:
+        """Which coordinates belong to a planar column."""
+        return self.per_coordinate([name in self.planar for name in self.names])
+
+    @cached_property
+    def period(self) -> Array:
+        """Each coordinate's period in the user's units, or 0."""
+        return self.per_coordinate([float(self.periods.get(name, 0)) for name in self.names])
+
+    @cached_property
+    def endless(self) -> Array:
+        """Which coordinates may go all the way round, so that their bounds are no walls."""
+        return (self.period > 0) & (np.ptp(self.limits, axis=0) + self._step >= self.period * (1 - 1e-9)) & ~self.paired
+
+    @cached_property
+    def complex_columns(self) -> Array:
+        return np.array([name in self.planar and name not in self.periods for name in self.names])
+
+    @cached_property
+    def limits(self) -> Array:
+        """The lowest and highest number of each coordinate, (2, width), in the user's units."""
+        ends = [(0, 1) if column.choices else (column.low, column.top) for column in self.columns]
+        return np.where(self.paired, [[-np.inf], [np.inf]], self.per_coordinate(np.array(ends, float).T))
+
+    @cached_property
+    def box(self) -> Array:
+        """`limits` as coordinates."""
+        return self.scaled(self.limits)
+
+    # The maps. Training, search and export all use these.
+
+    @_also_on_arrays
+    def spread(self, cells: Tensor) -> Tensor:
+        """Numbers from cells (..., width): each column's value repeated, a choice by position, complex in parts."""
+        if self.categorical.any():
+            chosen = (cells == _like(cells, self._place)).double() + (cells - cells)  # a blank stays blank
+            cells = torch.where(_like(cells, self.categorical), chosen, cells)
+        if (angular := self.paired & (self.period > 0)).any():
+            radius = _like(cells, np.where(angular, self.period, 1) / math.tau)
+            on_circle = radius * (cells / radius + _like(cells, (1 - self._place) * math.pi / 2)).sin()
+            cells = torch.where(_like(cells, angular), on_circle, cells)
+        return self._wrapped(cells)
+
+    @_also_on_arrays
+    def scaled(self, numbers: Tensor) -> Tensor:
+        """Coordinates of numbers."""
+        numbers = self._where_warped(numbers, lambda numbers, knee: (numbers / knee).asinh())
+        return (numbers - _like(numbers, self.centre)).div_(_like(numbers, self.scale))
+
+    @_also_on_arrays
+    def unscaled(self, coordinates: Tensor) -> Tensor:
+        """The inverse of `scaled`."""
+        numbers = (coordinates * _like(coordinates, self.scale)).add_(_like(coordinates, self.centre))
+        return self._where_warped(numbers, lambda numbers, knee: numbers.clamp(-300, 300).sinh() * knee)
+
+    @_also_on_arrays
+    def rounded(self, numbers: Tensor) -> Tensor:
+        """The nearest allowed numbers: inside the bounds, on the grids, and one choice of each category."""
+        given, numbers = numbers, self._wrapped(numbers)
+        if self.stepped.any():
+            step, decimals = (_like(numbers, part) for part in (np.where(self.stepped, self._step, 1), self._decimals))
+            low = _like(numbers, np.where(self.stepped, self.limits[0], 0))
+            on_grid = ((low + step * ((numbers - low) / step).round()) * decimals).round() / decimals
+            numbers = torch.where(_like(numbers, self.stepped), on_grid, numbers)
+        if np.isfinite(self.limits).any():  # outputs have no bounds, and clipping costs as much as all the rest
+            numbers = numbers.clamp(*(_like(numbers, ends) for ends in self.limits))
+        for column, span in zip(self.columns, self.spans, strict=True) if self.categorical.any() else ():
+            if column.choices:
+                chosen = given[..., span].argmax(-1, keepdim=True).double() == _like(numbers, self._place[span])
+                numbers = torch.cat([numbers[..., : span.start], chosen.double(), numbers[..., span.stop :]], -1)
+        return numbers
+
+    def project(self, coordinates: Tensor) -> Tensor:
+        """The nearest allowed coordinates."""
+        return self.scaled(self.rounded(self.unscaled(coordinates))).to(coordinates.dtype)
+
+    def clamp(self, coordinates: Tensor) -> Tensor:
+        """The nearest coordinates inside the bounds, grids and choices aside."""
+        if self.periods:
+            coordinates = self.scaled(self._wrapped(self.unscaled(coordinates))).to(coordinates.dtype)
+        return coordinates.clamp(*(_like(coordinates, ends).to(coordinates.dtype) for ends in self.box))
+
+    def overshoot(self, coordinates: Tensor) -> Tensor:
+        """How far each coordinate lies beyond its bounds."""
+        lower, upper = (_like(coordinates, ends).to(coordinates.dtype) for ends in self.box)
+        return (coordinates - coordinates.clamp(lower, upper)).abs() * _like(coordinates, ~self.endless)
+
+    def slope(self, coordinates: Array) -> Array:
+        """The user's units per unit of each coordinate there; broadcasts against `coordinates`."""
+        if not self.knee.any():
+            return self.scale
+        return self.scale * np.where(self.knee > 0, np.hypot(self.knee, self.unscaled(coordinates)), 1)
+
+    def _where_warped(self, numbers: Tensor, warp: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        if not self.knee.any():
+            return numbers
+        knee = _like(numbers, np.where(self.knee > 0, self.knee, 1))
+        return torch.where(_like(numbers, self.knee > 0), warp(numbers, knee), numbers)
+
+    def _wrapped(self, numbers: Tensor) -> Tensor:
+        """Periodic numbers moved by whole periods to where the bounds are."""
+        if not (wraps := (self.period > 0) & ~self.paired).any():
+            return numbers
+        middle, period = np.where(wraps, self.limits, 0).mean(0), np.where(wraps, self.period, 1)
+        turns = ((numbers - _like(numbers, middle)) * _like(numbers, wraps * (1 - 1e-7) / period)).round()
+        return numbers - turns.nan_to_num() * _like(numbers, period)
+
+    @cached_property
+    def _place(self) -> Array:
+        """Each coordinate's position within its column."""
+        return np.arange(self.width, dtype=float) - self.per_coordinate(self.starts)
+
+    @cached_property
+    def _step(self) -> Array:
+        return self.per_coordinate([float(column.step or 0) for column in self.columns])
+
+    @cached_property
+    def _decimals(self) -> Array:
+        return self.per_coordinate([10.0**column.digits if column.step else 1.0 for column in self.columns])
+
+    # From and to the user's values.
+
+    def cells(self, values: Array) -> Array:
+        """What `spread` takes, from numeric values (..., columns) with each choice given by its position."""
+        if self.width > len(self.columns):
+            values = self.per_coordinate(values)
+        is_imaginary = self.per_coordinate(self.complex_columns) & (self._place == 1)
+        if not is_imaginary.any():
+            return values.real
+        return np.where(np.isnan(values), np.nan, np.where(is_imaginary, values.imag, values.real))
+
+    def encode(self, values: Array) -> Array:
+        """Coordinates (..., width) of values (..., columns). A blank stays NaN."""
+        if values.dtype.kind in "Oc" or self.categorical.any():
+            flat = values.reshape(-1, len(self.columns))
+            parts = map(_as_numbers, self.columns, flat.T, self.complex_columns)
+            values = np.column_stack(list(parts)).reshape(values.shape)
+        cells = self.cells(values)
+        is_plain = self.width == len(self.columns) and not (self.periods or self.categorical.any())
+        coordinates = self.scaled(cells if is_plain else self.spread(cells))
+        return coordinates.clip(-FARTHEST, FARTHEST, out=coordinates)
+
+    def decode(self, coordinates: Array) -> Array:
+        """The nearest allowed values (..., columns). They are complex, or objects, if any column needs that."""
+        numbers = self.rounded(self.unscaled(coordinates))
+        if not (self.planar or self.categorical.any()):
+            return numbers
+        has_text = any(isinstance(choice, str) for column in self.columns for choice in column.choices)
+        values = numbers[..., self.starts].astype(
+            object if has_text else complex if self.complex_columns.any() else float
+        )
+        for index, (column, span) in enumerate(zip(self.columns, self.spans, strict=True)):
+            if column.choices:
+                values[..., index] = np.array(column.choices, dtype=object)[numbers[..., span].argmax(-1)]
+            elif column.name in self.planar:
+                point: Array = numbers[..., span.start] + 1j * numbers[..., span.start + 1]
+                if period := self.periods.get(column.name):
+                    point = (np.angle(point) * period / math.tau - column.low) % period + column.low
+                values[..., index] = point
+        return values
+
+    def deviation(self, coordinates: Array, variance: Array) -> Array:
+        """Each column's standard deviation in the user's units; NaN for a category."""
+        squares = np.add.reduceat(variance * self.slope(coordinates) ** 2, self.starts, axis=-1)
+        if (angular := (self.paired & (self.period > 0))[self.starts]).any():
+            # Only the part of an error along the circle moves an angle, and it does so more near the centre.
+            radii = np.add.reduceat(self.unscaled(coordinates) ** 2, self.starts, axis=-1)[..., angular]
+            period = self.period[self.starts][angular]
+            turns = squares[..., angular] / 2 / (radii + 1e-300) / math.tau**2
+            squares[..., angular] = period**2 * turns.clip(max=1 / 12)
+        return np.where(self.categorical[self.starts], np.nan, np.sqrt(squares))
+
+    def to_frame(self, values: Array) -> pd.DataFrame:
+        """Values (rows, columns) under their names, with numbers as numbers."""
+        if values.dtype.kind == "c":
+            kinds = zip(self.names, values.T, self.complex_columns, strict=True)
+            return pd.DataFrame({name: cells if is_complex else cells.real for name, cells, is_complex in kinds})
+        frame = pd.DataFrame(values, columns=list(self.names))
+        return frame.infer_objects() if values.dtype == object else frame
+
+    def describe(self) -> list[dict[str, Any]]:
+        """The columns and their scaling as plain data, with defaults such as infinite bounds left out."""
+        blank = asdict(Parameter(""))
+        return [
+            {key: value for key, value in asdict(column).items() if key == "name" or value != blank[key]}
+            | {key: float(getattr(self, key)[start]) for key in ("centre", "scale", "knee")}
+            | ({"period": self.periods[column.name]} if column.name in self.periods else {})
+            | ({"imaginary_centre": float(self.centre[start + 1])} if column.name in self.planar else {})
+            for column, start in zip(self.columns, self.starts, strict=True)
+        ]
+
+    @classmethod
+    def restore(cls, described: list[dict[str, Any]]) -> Self:
+        """The inverse of `describe`."""
+        entries: list[dict[str, Any]] = [entry | {"choices": tuple(entry.get("choices", ()))} for entry in described]
+        planar = [entry["name"] for entry in entries if "imaginary_centre" in entry]
+        periods = {entry["name"]: float(entry.pop("period")) for entry in entries if "period" in entry}
+        imaginary = np.array([entry.pop("imaginary_centre", 0) for entry in entries], float)
+        centre, scale, knee = (
+            np.array([entry.pop(key) for entry in entries], float) for key in ("centre", "scale", "knee")
+        )
+        if not np.isfinite([centre, imaginary, scale, knee]).all() or min([*scale, *periods.values()]) <= 0:
+            raise InputError("A column's scaling must be finite, and its scale above 0.")
+        return cls.of(
+            tuple(Parameter(**entry) for entry in entries), centre + 1j * imaginary, scale, knee, periods, planar
+        )
+
+    @classmethod
+    def of(
+        cls,
+        columns: tuple[Parameter, ...],
+        centre: Array,
+        scale: Array,
+        knee: Array,
+        periods: Mapping[str, float] | None = None,
+        planar: Collection[str] = (),
+    ) -> Self:
+        """From a centre, scale and knee per column. A planar column's centre is complex; a category's are ignored."""
+        counts, is_category = _counts(columns, planar), [bool(column.choices) for column in columns]
+        scaling = np.where(is_category, [[0], [1], [0]], [centre.real, scale, knee]).repeat(counts, axis=1)
+        is_planar = [column.name in planar for column in columns]
+        scaling[0, (np.cumsum(counts) - 1)[is_planar]] = centre.imag[is_planar]
+        return cls(columns, scaling[0], scaling[1], scaling[2], dict(periods or {}), frozenset(planar))
+
+
+def as_choice(cell: Any, choices: Collection[str | float] = ()) -> str | float:
+    """A category's label. Text is kept as it is spelled, so "1.10" is not "1.1", but may name a number in `choices`."""
+    if isinstance(cell, complex) and not cell.imag:  # as it comes from a row with complex columns
+        return cell.real
+    if isinstance(cell, Real | np.bool_):
+        return float(cell)
+    text = str(cell).strip()
+    number = None if text in choices else to_number(text)
+    return number if number is not None and number in choices else text
+
+
+def _counts(columns: tuple[Parameter, ...], planar: Collection[str]) -> list[int]:
+    return [len(column.choices) or 1 + (column.name in planar) for column in columns]
+
+
+def _like(tensor: Tensor, constants: Array) -> Tensor:
+    return torch.as_tensor(constants, device=tensor.device)
+
+
+def _as_numbers(column: Parameter, cells: Array, is_complex: bool) -> Array:
+    """A column's cells as numbers, with each choice given by its position."""
+    if column.choices:
+        codes, labels = pd.factorize(cells)
+        if unknown := [label for label in labels if as_choice(label, column.choices) not in column.choices]:
+            raise InputError(f"{column.name} cannot be {unknown[0]!r}; choose from {listing(column.choices)}.")
+        # A blank has the code -1, which picks the last entry.
+        return np.array([*(column.choices.index(as_choice(label, column.choices)) for label in labels), np.nan])[codes]
+    if cells.dtype == object:
+        cells = np.array([_parsed(cell, column.name) if isinstance(cell, str) else cell for cell in cells])
+    if not is_complex and np.nan_to_num(cells.imag).any():
+        raise InputError(f"{column.name} must be a real number, not {cells[np.nan_to_num(cells.imag) != 0][0]}.")
+    return cells if is_complex else cells.real
+
+
+def _parsed(text: str, name: str) -> float | complex:
+    number = to_complex(text)
+    return as_number(text, f"value of {name}") if number is None else number

@@ -1,0 +1,22 @@
+"""Training a small network to stand in for a surrogate that is slow to evaluate."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from backfold.learning.networks import Network, Size
+from backfold.learning.rows import Rows
+from backfold.surrogates.network_training import FEWEST_STEPS, fit_whole
+from backfold.surrogates.training_set import TrainingSet
+
+STEPS = 900
+EXAMPLES_PER_STEP = 6
+MOST_CELLS = 10_000_000
+
+
+def fit_sketch(precise: Callable[[Tensor], Tensor], runs: TrainingSet) -> Network:
+    """A network of features, trained on the precise answers for x like the runs'."""
+    steps = max(round(STEPS * runs.effort * max(len(runs) / 256, 1) ** 0.5), 2 * FEWEST_STEPS)
+    x = runs.sampler.draw(min(EXAMPLES_PER_STEP * steps, MOST_CELLS // runs.rows.y.shape[1]))
+    rows, checks = Rows(runs.embedding(x), precise(x)), min(len(x) // 8, 200)
+    return fit_whole(Size(64, 3, periodic=True), rows[checks:], rows[:checks], steps).network
