@@ -7,7 +7,7 @@ import pytest
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
 def test_damaged_input_ends_in_a_result_or_an_input_error():
-    command = [sys.executable, Path(__file__).with_name("fuzz.py"), "--cases", "100", "formula", "journal"]
+    command = [sys.executable, Path(__file__).with_name("fuzz.py"), "--cases", "100"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("'result'") == done.stdout.count("'InputError'") == 2
+    assert done.stdout.count("'result'") == done.stdout.count("'InputError'") == 3

@@ -14,13 +14,13 @@ from .methods.mmn import MMN as MMN
 from .methods.na import NA as NA
 from .methods.tandem import Tandem as Tandem
 from .model.designs import Designs as Designs
-from .model.draws import Draws as Draws
 from .model.fitting import Interrupted as Interrupted
 from .model.fitting import fit as fit
 from .model.model import Model as Model
 from .model.model import load as load
 from .notes import BackfoldWarning as BackfoldWarning
 from .optimization import improve as improve
+from .posterior.draws import Draws as Draws
 from .reports.page import report as report
 from .simulation import simulate as simulate
 from .studies.abc import rejection_abc as rejection_abc

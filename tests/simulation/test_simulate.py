@@ -1,6 +1,7 @@
 import io
 import shutil
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -268,3 +269,13 @@ def test_a_stopped_command_leaves_no_workers_and_continues(
     assert simulate(gated, 30)[0] == 0
     assert len(list((folder / "log").iterdir())) == 30 + 2 + 1
     assert_frame_equal(read("runs.csv"), bf.simulate(gated, 30, workers=0), check_exact=True)
+
+
+def test_fit_reads_the_declared_parameters_back(cli, folder):
+    declared = {name: DECLARED[name] for name in ("gap", "rate", "fins", "order")}
+    problem = load_problem(lambda x: x[0] + x[2], declared)
+    table = bf.simulate(problem, 32, "runs.csv", workers=0)
+    assert cli("fit", "runs.csv", "-x", "1:4", "--method", "na", "--effort", 0.01, "-o", "m")[0] == 0
+    assert bf.load("m").x_space.columns == problem.parameters
+    model = bf.fit(table.iloc[:, :4], table.y1, "na", effort=0.01, bounds={"gap": (200, 300)})
+    assert model.x_space.columns == (replace(problem.parameters[0], low=200, high=300), *problem.parameters[1:])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from backfold.errors import require_count
-from backfold.methods.iterative import IterativeSearch, first_guesses, require_room
+from backfold.methods.iterative import IterativeSearch, first_guesses, require_room, require_rounds
 from backfold.methods.method import Inverse, Method
 from backfold.search.query import Query
 from backfold.spaces.space import Space
@@ -37,7 +37,7 @@ class GA(Method):
         require_count("population", self.population, least=4)
         require_count("islands", self.islands)
         require_room("population times islands", self.population * self.islands)
-        require_count("generations", self.generations)
+        require_rounds("generations", self.generations)
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         return Evolution(self)

@@ -5,13 +5,14 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from backfold.errors import InputError
+from backfold.errors import InputError, require_count
 from backfold.methods.method import Inverse
 from backfold.search.query import Query
 from backfold.search.ranking import best_distinct, take
 
 CANDIDATES_AT_ONCE = 4096
 CELLS_AT_ONCE = 1 << 19
+MOST_ROUNDS = 100_000
 SHORTLIST = 3  # candidates, beyond those asked for, that the precise forward model compares
 
 
@@ -34,6 +35,13 @@ class IterativeSearch(Inverse):
             block, generator = query[start : start + size], torch.Generator().manual_seed(query.setting.seed % 2**63)
             parts.append(best(self.search(block, count, generator), block, count))
         return torch.cat(parts, 1)
+
+
+def require_rounds(name: str, rounds: int) -> None:
+    """Refuse a search that would never end, as a damaged file may ask for."""
+    require_count(name, rounds)
+    if rounds > MOST_ROUNDS:
+        raise InputError(f"{name} can be at most {MOST_ROUNDS:,}, not {rounds:,}.")
 
 
 def require_room(name: str, candidates: int) -> None:

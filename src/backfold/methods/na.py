@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from backfold.errors import require_count, require_positive
-from backfold.methods.iterative import IterativeSearch, best, first_guesses, require_room
+from backfold.methods.iterative import IterativeSearch, best, first_guesses, require_room, require_rounds
 from backfold.methods.method import Inverse, Method
 from backfold.search.query import Query
 from backfold.spaces.space import Space
@@ -37,7 +37,7 @@ class NA(Method):
     def __post_init__(self) -> None:
         require_count("starts", self.starts)
         require_room("starts", self.starts)
-        require_count("steps", self.steps)
+        require_rounds("steps", self.steps)
         require_positive("learning_rate", self.learning_rate)
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from backfold.data.archive import read_archive, write_archive
+from backfold.data.archive import from_entries, of_type, read_archive, write_archive
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike
 from backfold.errors import InputError
@@ -53,7 +53,7 @@ def read_model(path: PathLike) -> Parts:
         x_space, y_space = Space.restore(description["x"]), Space.restore(description["y"])
         if is_old := description["format"] < 3:
             _migrate(description, arrays, y_space.width)
-        method = METHODS[description["method"]](**description["settings"])
+        method = from_entries(METHODS[description["method"]], description["settings"])
         noise = Noise(*arrays.pop("noise").reshape(2, y_space.width))
         held_out = Rows(**_row_tensors("held_out", arrays))
         checks = {} if is_old else _row_tensors("validation", arrays)
@@ -76,13 +76,13 @@ def read_model(path: PathLike) -> Parts:
             y_space,
             surrogate,
             inverse,
-            Calibration(**description["calibration"]),
-            Quality(**description["quality"]),
+            from_entries(Calibration, description["calibration"]),
+            from_entries(Quality, description["quality"]),
             noise,
             held_out,
             Validation(**checks),
-            description["effort"],
-            description["seed"],
+            of_type(float, description["effort"]),
+            of_type(int, description["seed"]),
         )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from backfold.data.arrays import Array
 from backfold.data.columns import select_columns
+from backfold.data.declarations import declared_parameters
 from backfold.data.inputs import NamedValues, as_table, by_column
 from backfold.data.numbers import to_number
 from backfold.data.parameter import Parameter
@@ -62,6 +63,9 @@ def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
     if shared := set(x_names) & set(y_names):
         raise InputError(f"{listing(sorted(shared))} cannot be in both x and y; remove or rename one.")
     categorical = _selected(declared.categorical, [*x_names, *y_names])
+    bounds, steps = by_column(declared.bounds, x_names, "bounds"), by_column(declared.steps, x_names, "steps")
+    log = _selected(declared.log, x_names)
+    _adopt(declared_parameters(x), bounds, steps, log, categorical)
     x_columns, x_values = _numbers(x_table, x_names, categorical)
     if x_values.dtype.kind == "c" and np.nan_to_num(x_values.imag).any():
         raise InputError("Only outputs can be complex; give a parameter's real and imaginary parts a column each.")
@@ -70,10 +74,8 @@ def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
     del x_table, y_table  # they may be copies as large as the data
 
     rows = _usable_rows(x_values, y_values, y_names)
-    bounds, steps = by_column(declared.bounds, x_names, "bounds"), by_column(declared.steps, x_names, "steps")
     stated = declared_periods(by_column(declared.periodic, [*x_names, *y_names], "periodic"), x_columns + y_columns)
     x_periods, y_periods = ({name: stated[name] for name in names if stated.get(name)} for names in (x_names, y_names))
-    log = _selected(declared.log, x_names)
     x_columns = survey_parameters(x_columns, x_values[rows], bounds, steps, log, x_periods)
     rows, held_out = _split(rows, x_values[rows], seed)
     training = rows[held_out:]
@@ -92,6 +94,22 @@ def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
 def fewest_runs(parameters: int) -> int:
     """A few runs will do where they outnumber the parameters."""
     return min(max(parameters + 1, FEWEST_RUNS), ALWAYS_ENOUGH)
+
+
+def _adopt(
+    parameters: Sequence[Parameter], bounds: dict[str, Any], steps: dict[str, Any], log: set[str], categorical: set[str]
+) -> None:
+    """Add what the simulator of the runs declared, wherever the user does not say otherwise."""
+    for p in parameters:
+        if p.choices and p.name not in {*bounds, *steps, *log}:
+            categorical.add(p.name)
+        elif not p.choices and p.name not in categorical:
+            if p.log and p.name not in bounds:
+                log.add(p.name)
+            bounds.setdefault(p.name, (p.low, p.high))
+            steps.setdefault(p.name, p.step or 0)
+    if parameters:
+        note(f"Using what the simulator declared about {listing(p.name for p in parameters)}.")
 
 
 def _names(table: NamedValues, letter: str, most: int) -> tuple[str, ...]:

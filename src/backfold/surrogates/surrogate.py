@@ -19,7 +19,7 @@ from backfold.surrogates.validation import Validation
 
 ROWS_PER_THREAD = 3072
 MOST_ANCHORS = 4096
-ROUNDING = 1e-14  # the variance that float32 adds
+ROUNDING = 1e-13  # the variance that float32 adds
 
 
 class Prediction(NamedTuple):
@@ -120,7 +120,7 @@ class Surrogate(nn.Module, ABC):
     def variance(self, x: Tensor) -> Tensor:
         """The calibrated variance (..., y width) of a new run about the mean, noise included."""
         (variance,) = self._in_blocks(lambda block: (self._variance(block),), x, self.cost / 8)
-        return variance.clamp(min=ROUNDING) * self.calibration * self.varies
+        return (variance * self.calibration + ROUNDING) * self.varies
 
     def uncertainty(self, x: Tensor, overall: bool = False) -> Uncertainty:
         """The quick estimate; `overall` asks for one variance (..., 1) for all outputs, which is cheaper still."""
@@ -145,7 +145,7 @@ class Surrogate(nn.Module, ABC):
     def _calibrate(self, runs: TrainingSet, predicted: Tensor, variance: Tensor) -> Validation:
         """Scale the variance to the errors of these predictions for the first rows."""
         rows = runs.rows[: len(predicted)]
-        predicted, variance = predicted * self.varies, variance.clamp(min=ROUNDING)
+        predicted, variance = predicted * self.varies, variance + ROUNDING
         self.calibration = Validation(rows.x, rows.y, predicted, variance).calibration()
         return Validation(rows.x, rows.y, predicted, variance * self.calibration)
 

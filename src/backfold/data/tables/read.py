@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from backfold.data.columns import match_name
+from backfold.data.declarations import attach_from_journal
 from backfold.data.files import PathLike
 from backfold.data.tables import binary, workbook
 from backfold.data.tables.arrays import read_arrays
@@ -42,7 +43,9 @@ def read_table(
             table = replace(table, frame=rows, gaps=(), unclear=False, settings=()).remark("each curve is one row")
         table = table.with_gaps() if ranges else table
         table.announce(str(path))
-    return table.frame.reset_index(drop=True)
+    frame = table.frame.reset_index(drop=True)
+    attach_from_journal(frame, path)
+    return frame
 
 
 def read_columns(path: PathLike, layout: Layout = AUTOMATIC) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from backfold.data.columns import match_name, select_columns
+from backfold.data.declarations import attach_from_journal
 from backfold.data.files import PathLike
 from backfold.data.tables.arrays import list_arrays
 from backfold.data.tables.layout import AUTOMATIC, Layout
@@ -44,7 +45,9 @@ def read_runs(
         if not (arrays := _arrays(file, x, y, layout)):
             table = load(file, layout)
             table.announce(str(paths[0]))
-            return _split(table, x, y, layout.axis)
+            runs = _split(table, x, y, layout.axis)
+            attach_from_journal(runs[0], file)
+            return runs
     return pair(Source(paths[0], layout, arrays[0]), Source(paths[0], layout, arrays[1]), None, None)
 
 
