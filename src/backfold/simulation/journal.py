@@ -6,6 +6,7 @@ Each later one holds `runs`, or the digest of a `table` written from them, or th
 
 import base64
 import json
+import math
 import os
 import time
 from contextlib import ExitStack
@@ -218,7 +219,9 @@ def _runs(record: dict[str, Any], parameters: list[dict[str, Any]]) -> Runs:
     reasons = np.full(len(numbers), "", dtype=object)
     for row, reason in record["reasons"].items():
         reasons[int(row)] = str(reason)
-    if numbers.min() < 0 or (has_choices and not all(isinstance(cell, str | int | float) for cell in x.flat)):
+    cells = (zip(row, parameters, strict=True) for row in (x if has_choices else ()))
+    is_valid = all(p["choices"] if isinstance(cell, str) else math.isfinite(cell) for row in cells for cell, p in row)
+    if numbers.min() < 0 or not is_valid:
         raise ValueError("not runs")
     return Runs(numbers, x, y, reasons)
 
