@@ -5,6 +5,7 @@ import struct
 import warnings
 import zipfile
 from decimal import Decimal
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -12,12 +13,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.io
 import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 
 from backfold.data.tables.layout import Layout
+from backfold.data.tables.matlab import matrices
 from backfold.data.tables.read import read_table
 from backfold.data.tables.runs import read_runs
 from backfold.data.tables.write import check_table_output, write_table
@@ -206,6 +209,29 @@ def test_matlab_objects_beside_the_matrices_are_passed_over(tmp_path, compressed
         read_table(path)
     savemat(path, {"data": MATRIX, "beta": 10}, format="4")
     np.testing.assert_array_equal(read_table(path), MATRIX)
+
+
+def test_matrices_agree_with_scipy_on_the_files_that_matlab_wrote_for_it():
+    compared = 0
+    for path in sorted(Path(scipy.io.matlab.__file__).parent.glob("tests/data/test*_[67].*_*.mat")):
+        if "hdf5" not in path.name:
+            stored = scipy.io.loadmat(path)
+            for name, _, load in matrices(path.read_bytes()):
+                variable, _, field = name.partition("/")
+                np.testing.assert_array_equal(load(), stored[variable][0, 0][field] if field else stored[variable])
+                compared += 1
+    if not compared:
+        pytest.skip("this SciPy has no test data")
+    assert compared > 30
+
+
+def test_a_damaged_or_cut_mat_file_is_refused(tmp_path):
+    savemat(path := tmp_path / "t.mat", {"a": MATRIX, "b": MATRIX})
+    whole = path.read_bytes()
+    for data in whole[:176] + b"\xee" + whole[177:], whole[:-8], whole[:-170]:
+        path.write_bytes(data)
+        with pytest.raises(InputError, match="cannot be read"):
+            read_table(path)
 
 
 @pytest.mark.parametrize("mode", ["r", "a"])

@@ -12,6 +12,7 @@ import numpy as np
 
 from backfold.data.arrays import Array
 from backfold.data.tables.limits import MOST_CELLS, check_limit, check_shape
+from backfold.data.tables.matlab import matrices
 from backfold.errors import InputError
 
 _LONGEST_HEADER = 1_000_000  # NumPy's own limit holds only about 500 named fields
@@ -78,7 +79,9 @@ def _hdf5(path: Path) -> Iterator[Catalogue]:
         if "pandas_type" in item.attrs:
             raise InputError("It is a pandas HDF5 store, which holds pickles; save it with to_parquet.")
         matlab = np.bytes_(item.attrs.get("MATLAB_class", b"")).decode()
-        numeric = not matlab or (_is_matlab_number(matlab) and "MATLAB_empty" not in item.attrs)
+        numeric = not matlab or (
+            matlab.startswith(("double", "single", "int", "uint", "logical")) and "MATLAB_empty" not in item.attrs
+        )
         if isinstance(item, h5py.Dataset) and item.shape and numeric and not name.startswith("#"):
             found[name] = Stored(item.shape[::-1] if matlab else item.shape, partial(load, item))
 
@@ -94,36 +97,20 @@ def _hdf5(path: Path) -> Iterator[Catalogue]:
 @contextmanager
 def _matlab(path: Path) -> Iterator[Catalogue]:
     import h5py
-    from scipy.io import loadmat, whosmat
-    from scipy.io.matlab import matfile_version, varmats_from_mat
 
     if h5py.is_hdf5(path):
         with _hdf5(path) as found:
             yield found
-        return
+    elif 0 in (data := path.read_bytes())[:4]:  # version 4, which Modelica tools still write
+        from scipy.io import loadmat
 
-    def load(name: str) -> Array:
-        return loadmat(sources[name], variable_names=[name])[name]
-
-    with path.open("rb") as file:
-        # SciPy stumbles over an object such as a string or a table, so each variable is taken alone.
-        parts = varmats_from_mat(file) if matfile_version(file)[0] else [(name, path) for name, *_ in whosmat(file)]
-    sources = {name: part for name, part in parts if name not in ("None", "")}
-    found = {}
-    for name, shape, kind in (variable for part in dict.fromkeys(sources.values()) for variable in whosmat(part)):
-        check_limit(math.prod(shape), MOST_CELLS, "cells")
-        if _is_matlab_number(kind):
-            found[name] = Stored(shape, partial(load, name))
-        elif kind == "struct" and shape == (1, 1):
-            record = load(name)[0, 0]
-            for key in record.dtype.names or ():
-                if isinstance(values := record[key], np.ndarray) and values.dtype.kind in "biufc":
-                    found[f"{name}/{key}"] = Stored(values.shape, values.view)
-    yield found
-
-
-def _is_matlab_number(kind: str) -> bool:
-    return kind.startswith(("double", "single", "int", "uint", "logical"))
+        yield {
+            n: Stored(a.shape, a.view)
+            for n, a in loadmat(path).items()
+            if isinstance(a, np.ndarray) and a.dtype.kind != "U"
+        }
+    else:
+        yield {name: Stored(shape, load) for name, shape, load in matrices(data)}
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from backfold.data.tables.spelling import is_value, to_name
 from backfold.errors import InputError, listing
 
 SUFFIXES = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
-_FILLED = re.compile(rb'[<:]c(?: [^>]*?)? r="([A-Z]{1,9})(\d{1,18})"[^>]*(?<!/)>(?!</)')
+_FILLED = re.compile(rb'[<:]C(?: [^>]*?)? R="([A-Z]{1,9})(\d{1,18})"[^>]*(?<!/)>(?!</)')
 
 
 def read_sheet(path: Path, wanted: str | None) -> tuple[str, Iterator[Row]]:
@@ -70,7 +70,7 @@ def _check_size(path: Path) -> None:
             rows = columns = 0
             with archive.open(name) as part:
                 while piece := part.read(2**22):
-                    if filled := _FILLED.findall(piece):
+                    if filled := _FILLED.findall(piece.upper()):
                         letters, numbers = map(set, zip(*filled, strict=True))
                         rows = max(rows, *map(int, numbers))
                         columns = max(columns, *(sum((c - 64) * 26**i for i, c in enumerate(s[::-1])) for s in letters))
