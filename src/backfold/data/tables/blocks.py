@@ -17,7 +17,9 @@ from backfold.data.tables.table import UNNAMED, Table, counted
 from backfold.errors import InputError, listing
 
 
-def with_blocks(table: Table, header: Header, between: Sequence[Row], blanks: Sequence[int]) -> Table:
+def with_blocks(
+    table: Table, header: Header, between: Sequence[Row], blanks: Sequence[int], decimal: str | None
+) -> Table:
     """The table with what the rows between its data say: the settings of each block, and any other comment."""
     if not between and not blanks:
         return table
@@ -28,7 +30,7 @@ def with_blocks(table: Table, header: Header, between: Sequence[Row], blanks: Se
     if last := [row.text for row in headings.pop(len(frame), []) if re.search(r"\w", row.text)]:
         table = table.remark(f'it ends with "{last[-1][:200]}"')
     found = [{k: v for row in rows for k, v in settings_in(row.text).items()} for rows in headings.values()]
-    settings = varying(found)
+    settings = varying(found, decimal)
     block = np.searchsorted(list(headings), np.arange(len(frame)), side="right") - 1  # of each row
 
     known = {row.text for row in header.above}
@@ -85,7 +87,7 @@ def _with_own_names(
     if not differing:
         return table
     # What numbers the runs, as in "S21 (7)", is no part of a name.
-    names = names[differing].map(lambda name: without_settings(re.sub(r" \(\d+\)", "", name)))
+    names = names[differing].map(lambda name: without_settings(re.sub(r"\s\(\d+\)", "", name)))
     parts = [
         table.frame[np.isin(block, blocks.index)].rename(columns=dict(zip(differing, own, strict=True)))
         for own, blocks in names.groupby(differing, sort=False)

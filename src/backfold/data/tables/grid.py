@@ -69,15 +69,16 @@ class Grid:
         return rows
 
     def summaries(self) -> dict[int, str]:
-        """The rows that start with a label such as Mean or Std, unless it is one category among others."""
+        """The rows with a label such as Mean or Std, and those labels."""
         rows, columns, _, codes = self.places.T
         sums_up = np.array([bool(SUMMARY.fullmatch(word)) for word in self.words], bool)[codes]
         if not sums_up.any():
             return {}
         column = columns[sums_up].min()
-        labels = pd.Series(self.words[codes], rows)
-        found = labels[sums_up & (columns == column) & np.isnan(self.numbers[rows, :column]).all(axis=1)]
-        if not labels[~sums_up & (columns == column) & np.isnan(self.numbers[rows, column])].is_unique:
+        labels, own = pd.Series(self.words[codes], rows), columns == column
+        found, others = labels[own & sums_up], labels[own & ~sums_up & np.isnan(self.numbers[rows, column])]
+        # Among categories, or in a column of notes after the numbers, only the last rows are summaries.
+        if not others.is_unique or not np.isnan(self.numbers[found.index, :column]).all():
             found = found[(found.index >= len(self.lines) - len(found)) & ~found.duplicated(keep=False)]
         certain = any((label := SUMMARY.fullmatch(text)) and label["certain"] for text in found)
         enough = len(self.lines) - len(found) >= max(len(found), 2 if certain else 10)

@@ -12,6 +12,7 @@ from backfold.data.tables.axis import is_axis, is_even
 from backfold.data.tables.spelling import Kind, is_unit, is_value, kind_of, to_text
 from backfold.errors import InputError, T
 
+_SETTING = re.compile(r"[\w\s.:]+=").match
 _WIDE = r"\s{2,}|\t"
 _AFTER_UNIT = r"(?<=[)\]])\s(?![(\[@])"
 # "gap (nm)" is one name, and so is "peak height" between wider gaps. A name that is too long for its column leaves a
@@ -220,7 +221,7 @@ def _fitted(row: Row, shape: _Shape) -> list[str] | None:
         splits, least = [row.cells, *(re.split(gap, row.loose.strip()) for gap in _GAPS)], shape.used
     for names in map(_trimmed, splits):
         setting = row.loose is not None and any(name == "=" or name.endswith(":") for name in names)
-        setting |= bool(names) and "=" in names[0] and (row.loose is not None or all("=" in name for name in names))
+        setting |= all(map(_SETTING, names if row.loose is None else names[:1]))
         named = sum(j < len(names) and (j == 0 or names[j] != "") for j in shape.numeric)
         if least <= len(names) <= shape.length and 3 * named > 2 * len(shape.numeric) and not setting:
             return names
@@ -266,7 +267,12 @@ def _is_data(row: Row, usual: Row) -> bool:
 def _refuse_misfit(above: Row, first: Row, strict: bool) -> None:
     """Names that do not fit the data must not pass for a title: the columns may have shifted."""
     names = _filled(above.cells)
-    if len(names) > 1 and not any(map(is_value, names)) and "=" not in above.text and (above.loose is None or strict):
+    if (
+        len(names) > 1
+        and not any(map(is_value, names))
+        and not all(map(_SETTING, names))
+        and (above.loose is None or strict)
+    ):
         raise InputError(
             f"Line {above.line} has {len(names)} names but line {first.line} has {len(first.cells)} cells; "
             "give each column one name, and quote numbers that hold commas (--header no if it is a title)."

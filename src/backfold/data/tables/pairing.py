@@ -15,7 +15,7 @@ from backfold.data.tables.layout import Layout
 from backfold.data.tables.read import load, reading
 from backfold.data.tables.roles import as_outputs, as_parameters, is_bookkeeping, names_runs, numbered, remaining
 from backfold.data.tables.spelling import to_name
-from backfold.data.tables.sweep import widen
+from backfold.data.tables.sweep import is_swept, run_numbers, widen
 from backfold.data.tables.table import UNNAMED, Table, counted
 from backfold.errors import InputError, listing
 from backfold.notes import note, warn
@@ -32,16 +32,20 @@ class Source:
     def read(self, turned: bool) -> Table:
         layout = replace(self.layout, runs_in="columns" if turned else "rows")
         with reading(self.path) as file:
-            table = read_arrays(file, layout, False, self.arrays) if self.arrays else load(file, layout)
-            return _row_per_block(table) if table.settings and table.frame.shape[1] > len(table.settings) + 1 else table
+            return read_arrays(file, layout, False, self.arrays) if self.arrays else load(file, layout)
 
 
 def _row_per_block(table: Table) -> Table:
-    """Blocks are curves, each the outputs of one run."""
+    """Where blocks are curves, each is the outputs of one run."""
     count = len(table.settings)
+    if not 0 < count < table.frame.shape[1] - 1:
+        return table
     frame = table.frame.set_axis([*table.settings, *map(str, table.frame.columns[count:])], axis=1)
-    runs = widen(frame.iloc[:, :count], as_outputs(frame.iloc[:, count + 1 :]), frame.iloc[:, count])
-    table = replace(table, frame=pd.concat(runs, axis=1), gaps=(), index=None).remark("each taken as one run")
+    settings, axis = frame.iloc[:, :count], frame.iloc[:, count]
+    if axis.dtype != float or is_bookkeeping(axis) or not is_swept(axis, run_numbers(settings)):
+        return table
+    frame = pd.concat(widen(settings, as_outputs(frame.iloc[:, count + 1 :]), axis), axis=1)
+    table = replace(table, frame=frame, gaps=(), index=None).remark("each taken as one run")
     return table.without_settings() if UNNAMED in table.settings else table
 
 
@@ -51,9 +55,10 @@ def pair(x_source: Source, y_source: Source, x: str | None, y: str | None) -> tu
     for source, table, spec, letter in zip((x_source, y_source), tables, (x, y), "xy", strict=True):
         with reading(source.path):
             table.announce(f"{letter} from {source.path}")
+            # The settings of blocks are never outputs, and a block's mere number is no parameter.
+            table = table.without_settings() if letter == "y" or UNNAMED in table.settings else table
             frame = (table.frame if table.named else numbered(table.frame, letter)).reset_index(drop=True)
-            taken = table.settings if letter == "y" else ()
-            frame = frame[select_columns(frame.columns, spec) if spec else remaining(frame, taken, letter == "x")]
+            frame = frame[select_columns(frame.columns, spec) if spec else remaining(frame, (), letter == "x")]
             frames.append(as_parameters(frame) if letter == "x" else as_outputs(frame))
     parameters, outputs = frames
     if shared := [name for name in parameters.columns if name in outputs.columns]:
@@ -113,7 +118,7 @@ def _orient(x_source: Source, y_source: Source) -> tuple[Table, Table]:
             with suppress(InputError):
                 if found := _aligned(x_source.read(turn_x), y_source.read(turn_y)):
                     return found
-    x, y = x_source.read(runs_in == "columns"), y_source.read(runs_in == "columns")
+    x, y = x_source.read(runs_in == "columns"), _row_per_block(y_source.read(runs_in == "columns"))
     # Where y's first row is in doubt, its label shows whether it is a run.
     for outputs in [replace(y, unclear=False), y.with_first_row_as_names()] if y.unclear else [y]:
         if labelled := _by_label(x, outputs):

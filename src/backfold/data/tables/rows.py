@@ -11,7 +11,7 @@ from backfold.data.tables.blocks import with_blocks
 from backfold.data.tables.grid import Stretch, gather
 from backfold.data.tables.header import Header, Row, find_header
 from backfold.data.tables.layout import Layout
-from backfold.data.tables.settings import settings_in
+from backfold.data.tables.settings import settings_in, without_settings
 from backfold.data.tables.spelling import Kind, is_value, kind_of
 from backfold.data.tables.table import Table
 from backfold.data.tables.text import LAST_ROWS, TextFile
@@ -62,7 +62,7 @@ def read_rows(rows: Iterator[Row], layout: Layout, ranges: bool, text: TextFile 
         )
     else:
         table = table.with_names(header.names + [""] * (table.frame.shape[1] - len(header.names)))
-    return table if turned else with_blocks(table, header, body.between, body.blanks)
+    return table if turned else with_blocks(table, header, body.between, body.blanks, grid.decimal)
 
 
 def _without_names(table: Table, header: str | None, ranges: bool) -> Table:
@@ -123,7 +123,7 @@ class _Body:
             if isinstance(row, Stretch):
                 yield row
             elif row.comment:
-                if len(cells) == width and 2 * sum(map(is_value, cells)) > width - 1 and not settings_in(row.text):
+                if len(cells) == width and 2 * sum(map(is_value, cells)) > width and not settings_in(row.text):
                     commented.append((row.line, cells[0]))
                 else:
                     self.between.append(row)
@@ -161,7 +161,12 @@ class _Body:
             return True
         if len(row.cells) == self.header.width and (0 not in self.header.numeric or is_value(row.cells[0])):
             return False
-        return bool(re.fullmatch(r"[-=]{4}[-=\s;]*", row.text) or settings_in(row.text))
+        if not settings_in(row.text):
+            return bool(re.fullmatch(r"[-=]{4}[-=\s;]*", row.text))
+        # Beside its settings a heading may give its number, as in "Run 3: w=1", but it holds no data.
+        return not _has_value(row) or (
+            row.loose is not None and sum(map(is_value, without_settings(row.text).split())) < 2
+        )
 
     def _is_unfinished(self, row: Row) -> bool:
         return self.text is not None and row.line == self.text.unfinished_line

@@ -38,10 +38,12 @@ def without_settings(name: str) -> str:
     return re.sub(r"[\s_@:,;-]*(?:[(\[{][\0\s,;]+[)\]}]|\0[\0\s,;]*)", "", marked).strip()
 
 
-def varying(headings: Sequence[Mapping[str, str]]) -> pd.DataFrame:
+def varying(headings: Sequence[Mapping[str, str]], decimal: str | None = None) -> pd.DataFrame:
     """A column for each setting of the first heading that later changes. A setting holds until it is set again."""
     table = pd.DataFrame(list(headings), columns=list(headings[0]), dtype=object).ffill()
-    return pd.DataFrame({name: _typed(str(name), texts) for name, texts in table.items() if texts.nunique() > 1})
+    return pd.DataFrame(
+        {name: _typed(str(name), texts, decimal) for name, texts in table.items() if texts.nunique() > 1}
+    )
 
 
 def _multiplied(value: str) -> str:
@@ -49,7 +51,7 @@ def _multiplied(value: str) -> str:
     return str(Decimal(plain(parts[1]) or "nan").scaleb(_POWERS[parts[2]])) if parts else value
 
 
-def _typed(name: str, texts: pd.Series) -> pd.Series:
+def _typed(name: str, texts: pd.Series, decimal: str | None) -> pd.Series:
     """Numbers, if all the values are numbers in one unit; else labels."""
     parts = [match for text in texts if (match := _QUANTITY.fullmatch(text))]
     if len(parts) < len(texts):
@@ -58,4 +60,6 @@ def _typed(name: str, texts: pd.Series) -> pd.Series:
         raise InputError(
             f"The values of {name}, {listing(texts.unique())}, differ in their unit; give them all in one."
         )
-    return pd.Series([as_number(match[1], f"value of {name}") for match in parts])
+    return pd.Series(
+        [as_number(plain(match[1], decimal) if decimal else match[1], f"value of {name}") for match in parts]
+    )

@@ -13,7 +13,7 @@ UNIT = (
 )
 SUMMARY = re.compile(
     r"(?:(?P<certain>(?:grand |sub)?totals?|sum|mean|average|avg|median|sd|(?:std?|standard)[ ._]*(?:dev\w*|err\w*)?"
-    r"(?:\.[sp])?|variance)|min|max|minimum|maximum|range|count|var|sem|25%|50%|75%)\.?:?",
+    r"(?:\.[sp])?|variance|mittelwert|summe|moyenne)|cv|min|max|minimum|maximum|range|count|var|sem|25%|50%|75%)\.?:?",
     re.I,
 )
 """The label of a row that sums up the others."""

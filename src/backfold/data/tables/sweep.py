@@ -29,7 +29,7 @@ def stacked(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     quantities = pd.Series([without_settings(name) or "y" for name in found], list(found))
     if settings.empty or settings.assign(**{"": quantities.to_numpy()}).duplicated().any():
         return frame, []
-    runs = _runs(settings)
+    runs = run_numbers(settings)
     check_shape((runs.max() + 1) * len(frame), settings.shape[1] + shared.shape[1] + quantities.nunique())
     blocks = [
         pd.concat([shared, frame[group.index].set_axis(group.to_numpy(), axis=1)], axis=1)
@@ -45,12 +45,12 @@ def find_axis(frame: pd.DataFrame, x: list[str], y_given: list[str] | None, firs
     # One parameter that rarely repeats rules a sweep out, much sooner than grouping the rows would.
     if any(2 * len(np.unique(column)) > len(frame) for _, column in frame[x].select_dtypes(float).items()):
         return None
-    runs = _runs(frame[x])
+    runs = run_numbers(frame[x])
     count = runs.max() + 1
     if count < 2 or 2 * count > len(frame):
         return None
     free = [name for name in frame.select_dtypes(float).columns if name not in x + (y_given or [])]
-    if first in free and not is_bookkeeping(frame[first]) and _sweeps(frame[first], runs):
+    if first in free and not is_bookkeeping(frame[first]) and is_swept(frame[first], runs):
         return first
     axes = [
         name
@@ -61,9 +61,9 @@ def find_axis(frame: pd.DataFrame, x: list[str], y_given: list[str] | None, firs
     ]
     named = [name for name in axes if AXIS_NAME.search(name)]
     if not axes and 4 * count <= len(frame):
-        named = [name for name in free if AXIS_NAME.search(name) and _sweeps(frame[name], runs)][:1]
+        named = [name for name in free if AXIS_NAME.search(name) and is_swept(frame[name], runs)][:1]
     # A wavelength and its frequency are one axis.
-    if named and _runs(frame[named]).max() + 1 == frame[named[0]].nunique(dropna=False):
+    if named and run_numbers(frame[named]).max() + 1 == frame[named[0]].nunique(dropna=False):
         return named[0]
     if not axes or (y_given and not named):
         return None
@@ -74,7 +74,7 @@ def find_axis(frame: pd.DataFrame, x: list[str], y_given: list[str] | None, firs
     )
 
 
-def _sweeps(column: pd.Series, runs: Array) -> bool:
+def is_swept(column: pd.Series, runs: Array) -> bool:
     """Whether a column keeps one direction within the runs, over a span that they share."""
     groups = column.groupby(runs)
     steps = groups.diff()
@@ -87,12 +87,13 @@ def widen(x: pd.DataFrame, y: pd.DataFrame, axis: pd.Series) -> tuple[pd.DataFra
     if axis.dtype != float or not np.isfinite(axis).all():
         raise InputError(f"The axis {axis.name!r} must be a real number in every row; fill it in, or check --axis.")
     steps, points = pd.factorize(axis.to_numpy(), sort=True)
-    runs = _runs(x)
-    # Where the fullest run has nearly all the points, the others merely lack some.
-    shared = pd.Series(steps).groupby(runs).nunique().max() >= 0.9 * len(points)
+    runs = run_numbers(x)
+    # Runs share a grid, though some may lack points, if one has nearly all of it or most have much of it.
+    sizes = pd.Series(steps).groupby(runs).nunique()
+    shared = sizes.max() >= 0.9 * len(points) or sizes.mean() >= 0.6 * len(points)
     if shared:
         # The same x at the same point again is a repeated run.
-        runs = _runs(pd.DataFrame({"x": runs, "repeat": pd.Series(runs).groupby([runs, steps]).cumcount()}))
+        runs = run_numbers(pd.DataFrame({"x": runs, "repeat": pd.Series(runs).groupby([runs, steps]).cumcount()}))
     else:
         points = _common_points(axis, runs)
     first = np.unique(runs, return_index=True)[1]
@@ -160,7 +161,7 @@ def as_rows(frame: pd.DataFrame, settings: Sequence[str], outputs: Sequence[str]
                 "or say --runs-in columns if each column is one."
             )
         prefixes = dict.fromkeys(numbers, "")
-    runs = _runs(frame.iloc[:, : len(settings)]) if settings else np.zeros(len(frame), int)
+    runs = run_numbers(frame.iloc[:, : len(settings)]) if settings else np.zeros(len(frame), int)
     if not prefixes or axis.isna().any() or axis.groupby(runs).value_counts().max() > 1:
         return None
     return pd.DataFrame(
@@ -173,6 +174,6 @@ def as_rows(frame: pd.DataFrame, settings: Sequence[str], outputs: Sequence[str]
     )
 
 
-def _runs(x: pd.DataFrame) -> Array:
+def run_numbers(x: pd.DataFrame) -> Array:
     """The same number for equal rows, in order of first appearance."""
     return x.groupby(list(x.columns), sort=False, dropna=False).ngroup().to_numpy()
