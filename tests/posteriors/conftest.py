@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,7 +19,9 @@ class Bench:
     def __getitem__(self, method):
         self.preparation = self.preparation or prepare(self.x, self.y, self.declared, self.effort, device="cpu")
         if method not in self.models:
-            self.models[method] = self.preparation.fit(as_method(method))
+            # These two learn later, and are a matter of luck until then.
+            task = replace(self.preparation.task, effort=self.effort * (2 if method in ("inn", "cvae") else 1))
+            self.models[method] = replace(self.preparation, task=task).fit(as_method(method))
         return self.models[method]
 
 

@@ -17,9 +17,11 @@ exact_density = pytest.mark.parametrize("method", ["cinn", "mdn"])
 
 def test_linear_gaussian_mean_and_covariance(linear, method):
     tolerance = 0.08 if method in ("cinn", "mdn") else 0.2
-    for y, draws in zip(OBSERVED, linear[method].sample(OBSERVED, 4000).x, strict=True):
-        np.testing.assert_allclose(draws.mean(0), linear.gain @ y, atol=1.5 * tolerance)
-        np.testing.assert_allclose(np.cov(draws.T), linear.covariance, atol=tolerance, rtol=tolerance)
+    draws = linear[method].sample(OBSERVED, 10_000).x
+    np.testing.assert_allclose(draws.mean(1), OBSERVED @ linear.gain.T, atol=1.5 * tolerance)
+    # The observations share one covariance.
+    covariance = np.mean([np.cov(each.T) for each in draws], axis=0)
+    np.testing.assert_allclose(covariance, linear.covariance, atol=0.8 * tolerance, rtol=0.8 * tolerance)
 
 
 @exact_density

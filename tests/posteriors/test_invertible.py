@@ -53,13 +53,13 @@ def test_the_discrepancy_has_the_gradient_of_its_formula():
 def test_inn_needs_its_loss_on_y_to_follow_y(bench):
     # An untrained network is nearly the identity, so y falls where x rises.
     x = np.random.default_rng(0).standard_normal(2000)
-    runs = bench(x, -x, effort=0.2, noise=0.5)
-    exact = -2 / (1 + 0.5**2)
+    runs = bench(x, -x, effort=0.2, noise=0.2)  # without loss_x, more noise biases the answer
+    exact = -2 / (1 + 0.2**2)
     with_y, without = (
-        np.subtract(*runs[method].sample([1, -1], 1000).x.mean((1, 2)))
+        np.subtract(*runs[method].sample([1, -1], 4000).x.mean((1, 2)))
         for method in (bf.INN(loss_x=0), bf.INN(loss_y=0, loss_z=0))
     )
-    assert with_y == pytest.approx(exact, rel=0.25) and without > 0.25 * exact
+    assert with_y == pytest.approx(exact, rel=0.2) and without > 0.25 * exact
 
 
 @pytest.mark.parametrize("settings", [bf.INN, bf.CVAE])

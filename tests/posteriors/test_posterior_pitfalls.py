@@ -95,8 +95,8 @@ def test_units_and_offsets_with_a_long_y(two_units, method):
 
 
 def test_runs_outside_the_bounds_do_not_pile_up_on_them(bench):
-    x = np.random.default_rng(0).random(4000)
-    draws = bench(x, x, effort=0.05, noise=1.0, bounds={"x1": (0.4, 0.6)})["mdn"].sample(0.5, 4000).x
+    x = np.random.default_rng(0).random(20_000)
+    draws = bench(x, x, effort=0.05, noise=1.0, bounds={"x1": (0.4, 0.6)})["mdn"].sample(0.5, 20_000).x
     np.testing.assert_allclose(np.quantile(draws, [0, 0.25, 0.75, 1]), [0.4, 0.45, 0.55, 0.6], atol=0.015)
     with pytest.raises(bf.InputError, match="inside the bounds"):
         bench(x, x, effort=0.005, bounds={"x1": (0.5, 0.5001)})["mdn"]
@@ -105,8 +105,10 @@ def test_runs_outside_the_bounds_do_not_pile_up_on_them(bench):
 def test_a_sweep_gives_draws_between_its_levels(bench):
     x = np.stack(np.meshgrid(*[np.linspace(0, 2, 11)] * 2), -1).reshape(-1, 2)
     draws = bench(x, x, effort=0.15, noise=0.03)["mdn"].sample([0.5, 1.3], 2000).x[0]
-    np.testing.assert_allclose(draws.mean(0), [0.5, 1.3], atol=0.03)
-    assert (draws.std(0) < 0.06).all()
+    # Quantiles, since one stray draw in a few hundred doubles a standard deviation. The levels are 0.1 away.
+    low, median, high = np.quantile(draws, [0.05, 0.5, 0.95], axis=0)
+    np.testing.assert_allclose(median, [0.5, 1.3], atol=0.02)
+    np.testing.assert_allclose((high - low) / 3.29, 0.03, atol=0.02)
 
 
 @pytest.mark.parametrize(

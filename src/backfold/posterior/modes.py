@@ -27,9 +27,12 @@ def find_modes(points: Array) -> list[Array]:
     return sorted(modes, key=len, reverse=True)
 
 
-def peak(points: Array) -> tuple[int, float]:
-    """The row nearest to the highest density of one mode, by mean shift, and the log of that density."""
-    whitened, log_volume = _whitened(points)
+def peak(points: Array, peaked: Array) -> tuple[int, float]:
+    """The row nearest to the highest density of one mode, by mean shift, and the log of that density.
+
+    Columns that are not `peaked` would only blur the search, so there the row lies near the mean.
+    """
+    whitened, log_volume = _whitened(points[:, peaked])
     count, width = whitened.shape
     bandwidth = count ** (-1 / (width + 6))
 
@@ -42,7 +45,9 @@ def peak(points: Array) -> tuple[int, float]:
     for _ in range(30):
         weights = kernel(place, whitened)
         place = weights @ whitened / weights.sum()
-    return int(((whitened - place) ** 2).sum(1).argmin()), float(np.log(weights.sum() / bandwidth**width) - log_volume)
+    flat = _whitened(points[:, ~peaked])[0]
+    squares = ((whitened - place) ** 2).sum(1) + (flat**2).sum(1) / max(flat.shape[1], 1) ** 3
+    return int(squares.argmin()), float(np.log(weights.sum() / bandwidth**width) - log_volume)
 
 
 def _whitened(points: Array) -> tuple[Array, float]:

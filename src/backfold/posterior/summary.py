@@ -136,8 +136,7 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
     unrecovered = [
         column.name for column in varying if _change(column, frame[column.name], before[column.name]) < limit
     ]
-    # Flat directions have no peak, and would only blur the search for one.
-    peaked = [column.name not in unrecovered for column in varying if not column.choices]
+    peaked = np.array([column.name not in unrecovered for column in varying if not column.choices], bool)
 
     def intervals(rows: pd.DataFrame) -> dict[str, tuple[float, float]]:
         ends = np.quantile(rows[numbers].to_numpy(float), central_levels(level)[::2], axis=0, method="nearest")
@@ -148,7 +147,7 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
     smooth, modes, heights = _smooth(frame, space), [], []
     for rows in find_modes(smooth):
         alike = rows[labels[rows] == np.bincount(labels[rows]).argmax()]
-        row, height = peak(smooth[alike][:, peaked] if any(peaked) else smooth[alike])
+        row, height = peak(smooth[alike], peaked | ~peaked.any())
         best = dict(zip(space.names, x[alike[row]].tolist(), strict=True))
         modes.append(Mode(len(rows) / len(x), best, intervals(frame.iloc[rows])))
         heights.append(height)
