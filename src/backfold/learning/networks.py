@@ -30,8 +30,13 @@ class Size:
     def __post_init__(self) -> None:
         require_count("width", self.width)
         require_count("depth", self.depth)
-        if self.depth > MOST_LAYERS:
-            raise InputError(f"depth must be at most {MOST_LAYERS}, not {self.depth}.")
+        require_layers("depth", self.depth)
+
+
+def require_layers(name: str, count: int) -> None:
+    """Refuse a count of layers or blocks that would take for ever to build."""
+    if count > MOST_LAYERS:
+        raise InputError(f"{name} must be at most {MOST_LAYERS}, not {count}.")
 
 
 class Network(nn.Module):

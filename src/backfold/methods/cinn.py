@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from backfold.errors import require_count, require_positive
 from backfold.learning.digest import Digest
 from backfold.learning.flow import Flow
-from backfold.learning.networks import Size
+from backfold.learning.networks import Size, require_layers
 from backfold.methods.cube import Cube
 from backfold.methods.examples import is_noise_free
 from backfold.methods.likelihood import Density
@@ -47,6 +47,7 @@ class CINN(Method):
         for name, least in (("blocks", 2), ("bins", 2), ("coupling_width", 1), ("members", 1)):
             if (count := getattr(self, name)) is not None:
                 require_count(name, count, least)
+        require_layers("blocks", self.blocks or 1)
         require_positive("learning_rate", self.learning_rate)
         Size(self.width, self.depth)
 

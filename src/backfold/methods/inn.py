@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from backfold.errors import InputError, require_count, require_positive
 from backfold.learning.coupling import Couplings
-from backfold.learning.networks import Size
+from backfold.learning.networks import Size, require_layers
 from backfold.learning.training import Schedule, train
 from backfold.methods.discrepancy import discrepancy
 from backfold.methods.examples import Examples, is_noise_free
@@ -49,6 +49,7 @@ class INN(Method):
 
     def __post_init__(self) -> None:
         require_count("blocks", self.blocks)
+        require_layers("blocks", self.blocks)
         require_positive("learning_rate", self.learning_rate)
         Size(self.width, self.depth)
         losses = {"loss_y": self.loss_y, "loss_z": self.loss_z, "loss_x": self.loss_x}

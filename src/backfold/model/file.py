@@ -70,7 +70,7 @@ def read_model(path: PathLike) -> Parts:
                 "predicted": surrogate(held_out.x),
                 "variance": surrogate.uncertainty(held_out.x).variance,
             }
-        return Parts(
+        parts = Parts(
             method,
             x_space,
             y_space,
@@ -84,6 +84,19 @@ def read_model(path: PathLike) -> Parts:
             of_type(float, description["effort"]),
             of_type(int, description["seed"]),
         )
+        _try_out(parts)
+        return parts
+
+
+def _try_out(model: Parts) -> None:
+    """Entries that contradict each other fail here, as damage, and not later in the user's hands."""
+    for column in (*model.x_space.columns, *model.y_space.columns):
+        of_type(str, column.name)
+        str(column)
+    str(model.quality)
+    model.surrogate.variance(model.surrogate.anchors[:1])
+    if not 0 <= model.calibration.carry_over <= 1:
+        raise ValueError("carry_over")
 
 
 def _migrate(description: dict[str, Any], arrays: dict[str, Array], y_width: int) -> None:

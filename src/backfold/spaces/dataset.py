@@ -10,7 +10,7 @@ import pandas as pd
 from backfold.data.arrays import Array
 from backfold.data.columns import select_columns
 from backfold.data.declarations import declared_parameters
-from backfold.data.inputs import NamedValues, as_table, by_column
+from backfold.data.inputs import NamedValues, as_table, by_column, numbers_by_column
 from backfold.data.numbers import to_number
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing
@@ -84,7 +84,10 @@ def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
     open_columns = [index for index, name in enumerate(y_names) if name not in stated]
     sample = y_values[rows[:ROWS_SURVEYED]][:, open_columns]
     y_periods |= wrapping_outputs([y_columns[index] for index in open_columns], coordinates[:ROWS_SURVEYED], sample)
-    y_space = output_space(y_columns, y_values, training, y_periods)
+    stated_noise = {"noise": declared.noise, "relative noise": declared.relative_noise}
+    noise = np.array([numbers_by_column(given, y_names, what, default=0) for what, given in stated_noise.items()])
+    noise *= [not column.choices for column in y_columns]
+    y_space = output_space(y_columns, y_values, training, y_periods, noise)
     dataset = Dataset(coordinates, _encoded(y_space, y_values, rows), held_out, x_space, y_space)
     _name_constants(dataset.x, x_space, "parameter")
     _name_constants(dataset.y, y_space, "output")

@@ -18,8 +18,10 @@ ROWS_SURVEYED = 20_000
 JUMP = np.log(5)
 
 
-def output_space(columns: tuple[Parameter, ...], values: Array, rows: Array, periods: Mapping[str, float]) -> Space:
-    """The space of outputs, from these shuffled rows of `values`."""
+def output_space(
+    columns: tuple[Parameter, ...], values: Array, rows: Array, periods: Mapping[str, float], noise: Array
+) -> Space:
+    """The space of outputs, from these shuffled rows of `values` and the absolute and relative noise (2, columns)."""
     is_complex = np.nan_to_num(values.imag).any(axis=0) if values.dtype.kind == "c" else np.zeros(len(columns), bool)
     is_planar = is_complex | [column.name in periods for column in columns]
     sample, surveyed = values[rows[:ROWS_SURVEYED]].astype(complex if is_planar.any() else float), list(columns)
@@ -33,6 +35,9 @@ def output_space(columns: tuple[Parameter, ...], values: Array, rows: Array, per
     knee, scale = np.zeros((2, len(columns)))
     for band in (band for band in groups if not is_planar[band].any()):
         knee[band] = _knee(pd.DataFrame(abs(sample[:, band])).max(axis=1).dropna().to_numpy())
+        if noise[1, band].all() and (lowest := np.nanquantile(sample[:, band].real, 0.01)) > 0:
+            # Under relative noise a small value says as much as a large one, down to where absolute noise takes over.
+            knee[band] = max(lowest, np.median(noise[0, band] / noise[1, band]))
         if knee[band.start]:
             sample[:, band] = np.arcsinh(sample[:, band].real / knee[band.start])
     centre, variance = _moments(sample.real)
