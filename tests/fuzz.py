@@ -138,6 +138,10 @@ def journal(rng, folder):
 
 def model(rng, folder):
     stored, path = rng.choice(sorted(TESTS.glob("model/format-*/*.safetensors"))), folder / "m.safetensors"
+    recorded = json.loads(stored.with_name("outputs.json").read_text())[stored.stem]
+    if rng.random() < 0.3:  # as fit writes it today
+        arm().save(stored := folder / "arm.safetensors")
+        recorded = {"x": [[0, 0.1, 0.2, 0.3]], "y": [[1.2, 0.3]]}
     if rng.random() < 0.3:
         path.write_bytes(scramble(stored.read_bytes(), rng))
     else:  # with the checksum of the first formats, which leaves the description open
@@ -153,7 +157,7 @@ def model(rng, folder):
         if isinstance(description, dict):
             description["checksum"] = zlib.crc32(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
         path.write_bytes(save(arrays, {"backfold": json.dumps(description)}))
-    opened, recorded = bf.load(path), json.loads(stored.with_name("outputs.json").read_text())[stored.stem]
+    opened = bf.load(path)
     repr(opened)
     opened.predict(recorded["x"][:1])
     opened.solve(recorded["y"][:1], refine=1)
