@@ -44,7 +44,7 @@ class Entries:
 
 
 @pytest.mark.parametrize(
-    "change", [{"count": 1.5}, {"size": "a"}, {"share": "1"}, {"shares": {"a": [1]}}, {"share": 10**400}]
+    "change", [{"count": 1.5}, {"size": "a"}, {"share": True}, {"shares": {"a": [1]}}, {"share": 10**400}]
 )
 def test_an_entry_of_another_type_is_damage(tmp_path, change):
     good = Entries(1, None, {"a": 1})

@@ -88,7 +88,7 @@ def _is_a(hint: Any, value: Any) -> bool:
     if origin in (list, tuple):
         return isinstance(value, list) and all(_is_a(parts[0], item) for item in value)
     if hint is float:
-        return isinstance(value, int | float) and math.isfinite(value)
+        return type(value) in (int, float) and math.isfinite(value)
     return isinstance(value, hint)
 
 
