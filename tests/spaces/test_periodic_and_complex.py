@@ -76,3 +76,8 @@ def test_a_search_crosses_the_seam_of_a_periodic_parameter():
     assert (designs >= 0).all() and (designs <= 360).all()
     np.testing.assert_allclose(around(designs), wanted, atol=0.1)
     assert model.solve(-1j, fixed={"turn": -90}).x.item() == 270
+
+
+def test_noisy_counts_from_zero_are_no_angles():
+    counts = np.random.default_rng(0).poisson(300 * X["length"].to_numpy() ** 4 / X["length"].max() ** 4)
+    assert not prepare_dataset(X, counts - counts.min(), Declared(), 0).y_space.periods

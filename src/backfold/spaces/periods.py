@@ -34,7 +34,7 @@ def wrapping_outputs(columns: Sequence[Parameter], x: Array, y: Array) -> dict[s
         if column.choices or np.nan_to_num(values.imag).any() or np.isnan(values).all():
             continue
         low, high = np.nanmin(values.real), np.nanmax(values.real)
-        for turn in (turn for turn in TURNS if high - low > 0.85 * turn):
+        for turn in (turn for turn in TURNS if 0.85 < (high - low) / turn < 1.001):
             start, leaps = circle_start(values.real, turn), abs(values[neighbours] - values[:, None]) / turn
             across = leaps[leaps > 0.5]
             if start in (0, -turn / 2) and len(across) >= 4 and np.median(across) > 0.78:
