@@ -30,8 +30,12 @@ def model():
         return size * np.random.default_rng(seed).standard_normal(shape)
 
     def distance(answer, norm=1):
-        """L1 from the truth."""
-        return np.trapezoid(np.abs(answer.spectrum / norm - spectrum(answer.omega)), answer.omega)
+        """L1 from the truth; the median, if there are several cases."""
+        return np.median(np.trapezoid(np.abs(answer.spectrum / norm - spectrum(answer.omega)), answer.omega))
+
+    def correlation(tau, shape="exponential"):
+        distances = np.abs(tau[:, None] - tau) / 0.5
+        return np.exp(-distances if shape == "exponential" else -(distances**2) / 2) + 1e-10 * np.eye(len(tau))
 
     tau, frequency = np.linspace(0, 10, 65), (2 * np.arange(60) + 1) * np.pi / 10
     return SimpleNamespace(
@@ -44,5 +48,7 @@ def model():
         in_tau=in_tau,
         in_frequency=in_frequency,
         noise=noise,
+        correlation=correlation,
+        bump=bump,
         distance=distance,
     )

@@ -9,7 +9,7 @@ import pytest
 
 from backfold import InputError
 from backfold.continuation import METHODS, SOM, MaxEnt, TrainedINN, continue_spectrum
-from backfold.continuation.columns import greens_function
+from backfold.continuation.data.tables import greens_function
 from backfold.reports.spectra import plot_spectra
 
 STORED = Path(__file__).with_name("network-1.safetensors")
@@ -67,9 +67,10 @@ def test_the_command_gives_the_library_s_spectrum_without_torch(model, file):
     command = [sys.executable, "-c", script, "continue", file, "--kind", "tau", "--omega", "-6:6:81"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     written = table(done.stdout)
-    assert list(written) == ["omega", "spectrum", "low", "high"]
+    assert list(written) == ["omega", "spectrum", "low", "high", "green_re", "green_im"]
     expected = continue_spectrum(model.tau, model.g_tau, 1e-4, omega=model.omega)
     np.testing.assert_allclose(written.spectrum, expected.spectrum, atol=1e-6)
+    np.testing.assert_allclose(written.green_re + 1j * written.green_im, expected.green, atol=1e-5)
     assert f"chi2 = {expected.chi2:.1f} for 65 points" in done.stderr
 
 
@@ -115,6 +116,13 @@ def test_the_plot_shows_the_spectrum_and_both_parts_of_the_residuals(model):
         ("--columns grid,error,error", "do not pair up"),
         ("--method som --alpha bryan", "belong to --method maxent"),
         ("--method som --save-network n", "belong to --method inn"),
+        ("--method som --poles p.csv", "belongs to --method poles"),
+        ("--blur -1", "positive number"),
+        ("--matrix --method som", "its own maximum entropy"),
+        ("--bins", "cannot show their noise"),
+        ("--bins --errors e.dat", "noise once"),
+        ("--max-frequency 5", "give omega"),
+        ("--off-diagonal --method som", "Only maxent"),
         ("--plot a.txt", "must end in"),
         ("--plot a.png --save-network a.png", "written twice"),
         ("--save-network g.dat", "is an input"),

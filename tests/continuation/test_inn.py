@@ -6,10 +6,10 @@ import torch
 
 from backfold import InputError
 from backfold.continuation import INN, TrainedINN, broad_prior, continue_spectrum
+from backfold.notes import BackfoldWarning
 
 OMEGA, TAU = np.linspace(-5, 5, 41), np.linspace(0, 10, 33)
 KERNEL = np.exp(-np.outer(TAU, OMEGA)) / (1 + np.exp(-10 * OMEGA))
-STORED = Path(__file__).with_name("network-1.safetensors")
 
 
 def one_peak(omega, count, rng):
@@ -46,13 +46,24 @@ def test_on_its_prior_it_beats_maxent_fits_the_data_and_covers_the_truth(answer)
     assert 0.85 < ((answer.low <= TRUTH) & (answer.high >= TRUTH))[banded].mean() < 0.95
 
 
-def test_data_outside_the_prior_go_to_maxent_and_get_no_band(answer, capsys):
+def test_data_outside_the_prior_go_to_maxent_and_get_no_band(answer):
     _, values = observe(np.exp(-(((np.abs(OMEGA[None]) - 2.5) / 0.4) ** 2) / 2) + 0.5 * (np.abs(OMEGA) < 0.3))
-    both = continue_spectrum(TAU, [VALUES[0], values[0]], 1e-2, method=answer.method)
-    assert "Case 2 lies outside" in capsys.readouterr().err
+    usual = np.isfinite(answer.high[:, 0]).argmax()
+    with pytest.warns(BackfoldWarning, match="prior does not explain case 2"):
+        both = continue_spectrum(TAU, [VALUES[usual], values[0]], 1e-2, method=answer.method)
     assert np.isnan(both.high[1]).all()
     np.testing.assert_allclose(both.spectrum[1], both.using("maxent").spectrum[1], atol=1e-4)
-    np.testing.assert_allclose(both.high[0], answer.high[0], atol=1e-3)
+    np.testing.assert_allclose(both.high[0], answer.high[usual], atol=1e-3)
+
+
+def test_sharp_lines_get_no_band_even_if_the_prior_holds_them():
+    def one_line(omega, count, rng):
+        return np.eye(len(omega))[rng.integers(12, 18, count)]
+
+    values = observe(one_line(OMEGA, 5, np.random.default_rng(0)), noise=1e-4)[1]
+    with pytest.warns(BackfoldWarning, match="sharp lines in these data"):
+        lines = continue_spectrum(TAU, values, 1e-4, omega=OMEGA, method=INN(one_line, effort=0.002, units=12))
+    assert np.isnan(lines.high).all()
 
 
 def test_a_saved_network_gives_the_same_answer_at_any_norm(answer, tmp_path):
@@ -62,9 +73,11 @@ def test_a_saved_network_gives_the_same_answer_at_any_norm(answer, tmp_path):
     np.testing.assert_allclose(again.low / 3, answer.low[:5], atol=1e-3)
 
 
-def test_a_file_of_the_first_format_still_works(tmp_path):
-    assert distance(continue_spectrum(TAU, VALUES[:20], 1e-2, method=TrainedINN.load(STORED)), TRUTH[:20]) < 0.2
-    (tmp_path / "cut").write_bytes(STORED.read_bytes()[:5000])
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_format_works(tmp_path, version):
+    stored = Path(__file__).with_name(f"network-{version}.safetensors")
+    assert distance(continue_spectrum(TAU, VALUES, 1e-2, method=TrainedINN.load(stored))) < 0.2
+    (tmp_path / "cut").write_bytes(stored.read_bytes()[:5000])
     with pytest.raises(InputError, match="damaged"):
         TrainedINN.load(tmp_path / "cut")
 

@@ -54,6 +54,13 @@ def test_weight_beyond_the_last_frequency_is_told_from_a_self_energy(model, size
     assert ("Hartree" in notes, "resolves little" in notes) == (constant != 0, size == 1)
 
 
+@pytest.mark.parametrize("method", ["maxent", "poles"])
+def test_three_points_are_enough_to_run(model, method):
+    answer = continue_spectrum(model.frequency[:3], model.g_frequency[:3], 1e-4, kind="matsubara", method=method)
+    assert answer.points == 6
+    assert np.trapezoid(answer.spectrum, answer.omega) == pytest.approx(answer.norm)
+
+
 def test_indices_and_negative_frequencies_change_nothing(model):
     options = {"kind": "matsubara", "omega": model.omega}
     plain = continue_spectrum(model.frequency, model.g_frequency, 1e-4, **options)
@@ -73,7 +80,8 @@ def test_a_self_energy_loses_its_hartree_term_and_keeps_its_norm(model, capsys):
     answer = continue_spectrum(model.frequency, 2.5 + 4 * model.g_frequency, 4e-4, kind="matsubara")
     assert answer.norm == pytest.approx(4, rel=0.005)
     assert model.distance(answer, norm=4) < 0.2
-    assert "Hartree term of 2.5 " in capsys.readouterr().err
+    assert answer.hartree == pytest.approx(2.5, abs=1e-3)
+    assert "Hartree term" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("errors", [1e-4, None])
@@ -115,10 +123,12 @@ def test_a_narrow_peak_at_beta_1000():
 
 @pytest.mark.parametrize(("energy", "size"), [(1000, 1), (1, 1e-9), (1e-3, 1e6)])
 def test_units_do_not_matter(model, energy, size):
-    plain = continue_spectrum(model.tau, model.g_tau, 1e-4)
+    # A norm of 1 is known exactly, and any other is measured, so each is compared with its own kind.
+    norm = 1 if size == 1 else 3
+    plain = continue_spectrum(model.tau, norm * model.g_tau, norm * 1e-4)
     scaled = continue_spectrum(model.tau / energy, size * model.g_tau, size * 1e-4)
     np.testing.assert_allclose(scaled.omega / energy, plain.omega, atol=1e-9)
-    np.testing.assert_allclose(scaled.spectrum * energy / size, plain.spectrum, atol=0.01)
+    np.testing.assert_allclose(scaled.spectrum * energy / size, plain.spectrum / norm, atol=1e-4)
 
 
 def test_a_covariance_gives_the_generalised_chi2(model):
@@ -165,6 +175,16 @@ def test_an_imposed_sum_rule_makes_a_singular_covariance_or_zero_error_bars(mode
         ({"omega": np.linspace(-0.5, 0.5, 50)}, "window"),
         ({"kind": "matsubara", "grid": np.linspace(0.1, 10, 65)}, "not the Matsubara frequencies"),
         ({"kind": "matsubara", "grid": np.arange(65)}, "indices"),
+        ({"kind": "matsubara", "grid": 2 * np.arange(65) + 1}, "give beta"),
+        ({"kind": "matsubara", "grid": np.arange(1, 66), "beta": 10, "statistics": "fermion"}, "start at 1"),
+        ({"first_index": 2}, "0 or 1"),
+        ({"values": np.exp(1j * np.linspace(0, 1, 65))}, "is real"),
+        ({"values": None}, "values or their raw bins"),
+        ({"values": None, "bins": np.ones((20, 65))}, "their own noise"),
+        ({"values": None, "errors": None, "bins": np.ones((20, 65))}, "all the same"),
+        ({"values": None, "errors": None, "bins": np.ones((65, 20))}, r"\(bins, points\)"),
+        ({"labels": [1, 2]}, "2 labels for 1"),
+        ({"off_diagonal": True, "norm": 1}, "leave out the norm"),
         ({"kind": "time"}, "choose from tau"),
         ({"method": "pade"}, "choose from maxent"),
     ],

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import simpson
 
-from backfold.continuation.kernels import boson_matsubara, boson_tau, fermion_matsubara, fermion_tau
+from backfold.continuation.data.kernels import boson_matsubara, boson_tau, fermion_matsubara, fermion_tau
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from scipy.signal import find_peaks
 from scipy.special import softmax
 
 from backfold.continuation import SOM, MaxEnt, Tikhonov, continue_spectrum
-from backfold.continuation.entropy import EntropyPath
-from backfold.continuation.misfit import Misfit, simplex_least_squares
+from backfold.continuation.data.misfit import Misfit, simplex_least_squares
+from backfold.continuation.solvers.entropy import EntropyPath
 
 
 @pytest.fixture(scope="module")
@@ -25,14 +25,15 @@ def answer(model):
         (SOM(solutions=60), 0.3),
     ],
 )
-def test_each_solver_fits_the_data_and_finds_both_peaks(model, answer, method, limit):
-    found = answer.using(method)
+def test_each_solver_fits_the_data_and_finds_both_peaks(model, method, limit):
+    repeats = model.in_tau(model.tau) + model.noise((3 if isinstance(method, SOM) else 15, 65))
+    found = continue_spectrum(model.tau, repeats, 1e-4, beta=10, omega=model.omega, method=method)
     assert model.distance(found) < limit
     assert found.spectrum.min() >= 0
-    assert np.trapezoid(found.spectrum, found.omega) == pytest.approx(1)
-    assert 35 < found.chi2 < 90
-    assert found.chi2 == pytest.approx((found.residuals**2).sum(), rel=1e-3)
-    peaks = find_peaks(found.spectrum, prominence=0.12)[0]
+    np.testing.assert_allclose(np.trapezoid(found.spectrum, found.omega), 1)
+    assert 35 < np.median(found.chi2) < 90
+    np.testing.assert_allclose(found.chi2, (found.residuals**2).sum(axis=1), rtol=1e-3)
+    peaks = find_peaks(np.median(found.spectrum, axis=0), prominence=0.12)[0]
     np.testing.assert_allclose(found.omega[peaks], [-2, 1.5], atol=0.4)
     if isinstance(method, SOM):
         assert np.all((found.low <= found.spectrum) & (found.spectrum <= found.high))
@@ -89,10 +90,10 @@ def test_a_case_gets_the_same_spectrum_alone_and_in_a_batch(model):
 
 
 @pytest.mark.parametrize("claimed", [1e-6, 1e-5, 5e-4])
-def test_the_kink_withstands_wrong_error_bars(model, answer, claimed, capsys):
+def test_the_kink_withstands_wrong_error_bars(model, answer, claimed, recwarn):
     found = continue_spectrum(model.tau, model.g_tau, claimed, beta=10, omega=model.omega)
     assert model.distance(found) < 0.17
-    assert ("within the errors" in capsys.readouterr().err) == (claimed < 1e-4)
+    assert ("within the errors" in "".join(str(each.message) for each in recwarn)) == (claimed < 1e-4)
 
 
 @pytest.mark.parametrize("errors", [1e-12, 1e-7, None])

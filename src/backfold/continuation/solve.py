@@ -1,23 +1,29 @@
 """From the user's arrays to a spectrum: check them, fill in what is unsaid, and call a solver."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backfold.continuation import survey
-from backfold.continuation.inn import TrainedINN
-from backfold.continuation.measurement import measure, numbers
-from backfold.continuation.methods import Method, method_of
-from backfold.continuation.misfit import Misfit
-from backfold.continuation.problem import Problem
+from backfold.continuation.data.measurement import Conventions, Measurement, measure, sign_of, with_sign
+from backfold.continuation.data.noise import settle_noise
+from backfold.continuation.data.survey import survey
+from backfold.continuation.solvers import SolverSettings, method_of
+from backfold.continuation.solvers.inn import TrainedINN
 from backfold.continuation.spectrum import Spectrum
 from backfold.data.arrays import Array
-from backfold.errors import InputError, listing
-from backfold.notes import note
+from backfold.errors import InputError
+from backfold.notes import warn
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TABLE_COLUMNS = {"method", "omega", "spectrum", "low", "high", "green_re", "green_im", "hartree"}
 
 
 def continue_spectrum(
     grid: ArrayLike,
-    values: ArrayLike,
+    values: ArrayLike | None = None,
     errors: ArrayLike | None = None,
     *,
     kind: str = "tau",
@@ -26,7 +32,13 @@ def continue_spectrum(
     omega: ArrayLike | None = None,
     norm: ArrayLike | None = None,
     covariance: ArrayLike | None = None,
-    method: str | Method = "maxent",
+    bins: ArrayLike | None = None,
+    max_frequency: float | None = None,
+    first_index: int | None = None,
+    symmetric: bool | None = None,
+    off_diagonal: bool = False,
+    labels: "ArrayLike | pd.DataFrame | None" = None,
+    method: str | SolverSettings = "maxent",
     seed: int = 0,
 ) -> Spectrum:
     """The real-frequency spectrum behind G(tau) or G(i omega_n). What is left out is read off the data.
@@ -45,70 +57,55 @@ def continue_spectrum(
     statistics
         "fermion" or "boson". Matsubara frequencies tell; imaginary times are fermionic unless told.
     omega
-        Rising real frequencies. For bosons or Im G alone, a grid from 0 up is half of an even spectrum.
+        Rising real frequencies. For bosons or an even spectrum, a grid from 0 up is half of the spectrum.
     norm
         The integral of the spectrum, for all cases or for each.
     covariance
         Of the mean, in place of `errors`. For complex values, of the real parts followed by the imaginary.
+    bins
+        The raw Monte Carlo bins in their order, (bins, points) or (cases, bins, points), in place of `values`.
+        They give the mean, its noise, and a band.
+    max_frequency
+        The highest Matsubara frequency to fit.
+    first_index
+        Where the grid holds indices: the index, 0 or 1, of the lowest Matsubara frequency or of tau = 0.
+    symmetric
+        Whether the spectrum is even. Times up to beta / 2 are then enough.
+    off_diagonal
+        Whether the spectrum may change sign. G(tau) of fermions is then taken as -(integral of K A).
+    labels
+        A label for each case, such as its k; a frame or a named series keeps its names. They go into the table.
     method
-        "maxent", "tikhonov", "som", "inn" or "least-squares"; or settings, such as `MaxEnt(alpha="bryan")`.
+        "maxent", "poles", "tikhonov", "som", "inn" or "least-squares"; or settings, such as `MaxEnt(alpha="bryan")`.
     """
     method = method_of(method)
-    if beta is not None:
-        beta = float(_positive("beta", beta, 1)[0])
     if isinstance(method, TrainedINN) and omega is None:
         omega = method.omega
-    measurement, noise_known = measure(grid, values, errors, covariance, kind, statistics, beta)
-    norms = None if norm is None else _positive("norm", norm, len(measurement.values))
-    frequencies = None if omega is None else _frequencies(omega)
-
-    measurement = survey.settle_noise(measurement, noise_known)
-    if beta is None and kind == "tau":
-        measurement = survey.settle_beta(measurement, norms)
-    measurement = survey.remove_constant(measurement, norms)
-    if frequencies is None:
-        frequencies = survey.choose_window(measurement, norms)
-    if folded := measurement.axis.folds(frequencies):
-        note("omega has no negative values, so it is taken as half of an even spectrum.")
-    misfit = Misfit.of(measurement, measurement.axis.kernel(frequencies))
-    if norms is None:
-        norms = survey.settle_norm(measurement, misfit, folded)
-    misfit = misfit.scaled(norms)
-    problem = Problem(measurement, frequencies, norms, misfit, misfit.best_fit(unit_sum=True))
-    _check_fit(problem)
-    return Spectrum.of(problem, method, seed, single=np.ndim(values) == 1)
+    said = Conventions(kind, statistics, beta, first_index, max_frequency, symmetric)
+    measurement = measure(grid, values, errors, said, covariance, bins)
+    names = None if labels is None else _labels(labels, len(measurement))
+    measurement = with_sign(measurement, _textbook_sign(measurement) if off_diagonal else sign_of(measurement))
+    problem = survey(settle_noise(measurement), said, omega, norm, signed=off_diagonal)
+    single = np.asarray(values).ndim == 1 or np.asarray(bins).ndim == 2
+    return Spectrum.of(problem, method, seed, single, names)
 
 
-def _positive(name: str, given: ArrayLike, count: int) -> Array:
-    array = numbers(name, given)
-    if array.size not in (1, count) or (array <= 0).any():
-        each = ", or one for each case" if count > 1 else ""
-        raise InputError(f"{name} must be a positive number{each}; got {listing(array.ravel())}.")
-    return np.broadcast_to(array.ravel(), count).copy()
+def _textbook_sign(measurement: Measurement) -> Array:
+    """A spectrum of either sign cannot show the convention."""
+    if (measurement.axis.kind, measurement.axis.statistics) != ("tau", "fermion"):
+        return np.ones(len(measurement))
+    warn("Assumed G(tau) = -(integral of K A). If your diagonal elements are positive, change the spectrum's sign.")
+    return -np.ones(len(measurement))
 
 
-def _frequencies(omega: ArrayLike) -> Array:
-    array = numbers("omega", omega)
-    if array.ndim != 1 or not 10 <= len(array) <= survey.MOST_FREQUENCIES or (np.diff(array) <= 0).any():
-        raise InputError(f"omega must be 10 to {survey.MOST_FREQUENCIES:,} real frequencies in rising order.")
-    return array
+def _labels(labels: "ArrayLike | pd.DataFrame", cases: int) -> "pd.DataFrame | None":
+    import pandas as pd
 
-
-def _check_fit(problem: Problem) -> None:
-    """Error bars that are too small are common and harmless; data that nothing resembles are a mistake."""
-    measurement, least = problem.measurement, problem.least_chi2
-    poor = least > measurement.points + 5 * np.sqrt(2 * measurement.points)
-    if not poor.any():
-        return
-    size = (problem.misfit.data**2).sum(axis=1) + problem.misfit.rest
-    which = "these data" if len(problem) == 1 else f"case {listing(np.flatnonzero(poor) + 1)}"
-    if (poor & (least > 0.05**2 * size) & (least > 10 * measurement.points)).any():
-        raise InputError(
-            f"No positive spectrum comes within 5% of {which}; "
-            "check the kind, statistics, columns, beta, norm and frequency window."
-        )
-    note(
-        f"No spectrum fits {which} within the errors (chi2 is at least {least[poor].min():.4g} for "
-        f"{measurement.points} points), so they count as up to {np.sqrt(problem.variance.max()):.2g} times "
-        "larger. If they are right, widen or refine the frequency grid, or check beta and the norm."
-    )
+    frame = labels.to_frame(labels.name or "label") if isinstance(labels, pd.Series) else labels
+    if not isinstance(frame, pd.DataFrame):
+        frame = pd.DataFrame({"label": np.ravel(frame)})
+    if frame.shape[1] and len(frame) != cases:
+        raise InputError(f"There are {len(frame)} labels for {cases} cases.")
+    if taken := _TABLE_COLUMNS & set(frame):
+        raise InputError(f"The label {min(taken)!r} has the name of a column of the result; rename it.")
+    return frame.reset_index(drop=True) if frame.shape[1] else None

@@ -7,15 +7,21 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from backfold.continuation.entropy import EntropyPath
-from backfold.continuation.measurement import numbers
-from backfold.continuation.misfit import normalised
-from backfold.continuation.problem import Estimate, Problem
+from backfold.continuation.data.inversion import Inversion
+from backfold.continuation.data.measurement import numbers
+from backfold.continuation.data.misfit import normalised
+from backfold.continuation.solvers.band import single_band
+from backfold.continuation.solvers.blur import Blur, blur_widths
+from backfold.continuation.solvers.entropy import AlphaPath, EntropyPath
+from backfold.continuation.solvers.solver import Estimate
 from backfold.data.arrays import Array
-from backfold.errors import InputError, choose
+from backfold.errors import InputError, choose, require_positive
+
+# A band is the default model only if the data move it by less than this, in L1.
+_NEAR_BAND = 0.02
 
 
-def chi2_kink(path: EntropyPath, least_chi2: Array, variance: Array) -> Array:
+def chi2_kink(path: AlphaPath, least_chi2: Array, variance: Array) -> Array:
     """Stop where chi2 levels off: an e-fold cut in alpha gains less than two standard deviations, squared."""
     # Far above the kink, a gap between singular values can make a false plateau.
     path.descend(lambda: np.maximum(path.slope, (path.chi2 - least_chi2) / 6) / (4 * variance))
@@ -56,29 +62,51 @@ class MaxEnt:
 
     `alpha` is "chi2-kink", "classic" or "bryan"; the last two need accurate error bars.
     `default_model` is a function of omega, or its values on omega, at any scale. It is flat if left out.
+    `blur` is the width of the preblur, or 0 for none.
+
+    With all three left out, the blur is chosen from the data, and the model is a single band if that all but fits.
     """
 
     alpha: str = "chi2-kink"
     default_model: Callable[[Array], ArrayLike] | ArrayLike | None = None
+    blur: float | None = None
     name: ClassVar[str] = "maxent"
 
     def __post_init__(self) -> None:
         choose(RULES, self.alpha, "rule for alpha")
+        if self.blur not in (None, 0):
+            require_positive("blur", self.blur)
 
-    def solve(self, problem: Problem, seed: int = 0) -> Estimate:
-        model, rule = self._model(problem), RULES[self.alpha]
-        weights = [
-            rule(EntropyPath(part.misfit, model), part.least_chi2, part.variance) for part in problem.batches(64)
-        ]
-        return Estimate(np.vstack(weights))
+    def solve(self, problem: Inversion, seed: int = 0) -> Estimate:
+        density, rule, weights = self._density(problem), RULES[self.alpha], np.empty_like(problem.best)
+        automatic = self.blur is None and self.alpha == "chi2-kink" and self.default_model is None
+        widths = blur_widths(problem) if automatic else np.full(len(problem), self.blur or 0.0)
+        for width in np.unique(widths):
+            blur, cases, hidden = Blur.of(problem, width, sparse=automatic), widths == width, []
+            model = normalised(np.tile(density * blur.widths, 1 + problem.signed))
+            for part in problem[cases].batches(64):
+                misfit = blur.misfit(part.misfit)
+                # A blur from the data is known to fit, so the least chi2 hardly changes.
+                least = misfit.least_chi2(unit_sum=True) if self.blur else part.least_chi2
+                hidden.append(rule(EntropyPath(misfit, model), least, part.variance))
+            weights[cases] = blur.spread(np.vstack(hidden))
+        for case in range(len(problem)) if automatic and not problem.signed else ():
+            alone = problem[case : case + 1]
+            if (band := single_band(alone, weights[case])) is not None:
+                refined = MaxEnt(default_model=band / problem.widths).solve(alone).weights[0]
+                if np.abs(refined - band).sum() < _NEAR_BAND:
+                    weights[case] = refined
+        return Estimate(weights, blur=widths)
 
-    def _model(self, problem: Problem) -> Array:
+    def _density(self, problem: Inversion) -> Array | float:
+        if self.default_model is None:
+            return 1.0
         given = self.default_model(problem.omega) if callable(self.default_model) else self.default_model
-        density = np.ones_like(problem.omega) if given is None else numbers("the default model", given)
+        density = numbers("the default model", given)
         if density.shape != problem.omega.shape or density.min() < 0 or not density.any():
             raise InputError(
                 f"The default model needs a value for each of the {len(problem.omega)} frequencies, "
                 "none negative and not all zero."
             )
         # A model of exactly zero would forbid weight there whatever the data say.
-        return normalised(np.maximum(density, 1e-12 * density.max()) * problem.widths)
+        return np.maximum(density, 1e-12 * density.max())

@@ -5,24 +5,27 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from backfold.continuation.axis import Axis
-from backfold.continuation.entropy import EntropyPath
-from backfold.continuation.inn.encoding import Encoding
-from backfold.continuation.inn.prior import Prior, broad_prior
-from backfold.continuation.maxent import MaxEnt, chi2_kink
-from backfold.continuation.measurement import numbers
-from backfold.continuation.misfit import Misfit, normalised
-from backfold.continuation.problem import Estimate, Problem
+from backfold.continuation.data.axis import Axis
+from backfold.continuation.data.inversion import Inversion
+from backfold.continuation.data.judgement import has_sharp_lines
+from backfold.continuation.data.measurement import numbers
+from backfold.continuation.data.misfit import Misfit, normalised
+from backfold.continuation.data.wording import which
+from backfold.continuation.solvers.entropy import EntropyPath
+from backfold.continuation.solvers.inn.encoding import Encoding
+from backfold.continuation.solvers.inn.prior import Prior, broad_prior
+from backfold.continuation.solvers.maxent import MaxEnt, chi2_kink
+from backfold.continuation.solvers.solver import Estimate
 from backfold.data.archive import read_archive, write_archive
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike
-from backfold.errors import InputError, listing, require_count
-from backfold.notes import note
+from backfold.errors import InputError, require_count
+from backfold.notes import note, warn
 
 if TYPE_CHECKING:
-    from backfold.continuation.inn.posterior import Posterior
+    from backfold.continuation.solvers.inn.networks import SpectrumNetworks
 
-_KIND, _FORMAT = "continuation network", 1
+_KIND, _FORMAT = "continuation network", 2
 _BANK_NUMBERS = 40_000_000
 _CALIBRATION_CASES = 1000
 _DRAWN_AT_ONCE = 2000
@@ -45,16 +48,16 @@ class INN:
     def __post_init__(self) -> None:
         require_count("units", self.units, least=3)
 
-    def train(self, problem: Problem, seed: int = 0) -> "TrainedINN":
+    def train(self, problem: Inversion, seed: int = 0) -> "TrainedINN":
         """Train on spectra from the prior, then calibrate on others."""
-        from backfold.continuation.inn.posterior import Posterior
+        from backfold.continuation.solvers.inn.networks import SpectrumNetworks
         from backfold.learning.training import effort_factor
 
         effort, rng = effort_factor(self.effort), np.random.default_rng([seed, 1])
         note("Training a network for this grid and noise.")
         bank = self._draw(problem, int(_BANK_NUMBERS * min(effort, 2) / max(len(problem.omega), 200)), rng)
         encoding = Encoding.of(problem, bank[:10_000].astype(float))
-        posterior = Posterior.trained(encoding, bank, problem.widths, self.units, effort, seed)
+        posterior = SpectrumNetworks.trained(encoding, bank, problem.widths, self.units, effort, seed)
 
         truth = self._draw(problem, int(_CALIBRATION_CASES * np.clip(effort, 0.2, 1)), rng).astype(float)
         signals, levels = encoding.simulated(truth, rng)
@@ -67,7 +70,7 @@ class INN:
         limit = float(np.quantile(shift, 0.99))
         return TrainedINN(problem.measurement.axis, problem.omega, encoding, posterior, np.array(stretch), limit)
 
-    def _draw(self, problem: Problem, count: int, rng: np.random.Generator) -> Array:
+    def _draw(self, problem: Inversion, count: int, rng: np.random.Generator) -> Array:
         """About `count` spectra of the prior, as weights; any with no weight in the window are left out."""
         chunks, size = [], min(max(count, 100), _DRAWN_AT_ONCE)
         for _ in range(max(count // size, 1)):
@@ -92,29 +95,31 @@ class TrainedINN:
     axis: Axis
     omega: Array
     encoding: Encoding
-    posterior: "Posterior"
+    posterior: "SpectrumNetworks"
     stretch: Array
     shift_limit: float
     name: ClassVar[str] = "inn"
 
-    def solve(self, problem: Problem, seed: int = 0) -> Estimate:
+    def solve(self, problem: Inversion, seed: int = 0) -> Estimate:
         """The network's median, moved just enough to fit; MaxEnt for data that the prior does not explain."""
         self._check(problem)
-        features = self.encoding.features(*self.encoding.measured(problem))
+        signals, levels, unfamiliar = self.encoding.measured(problem)
+        features = self.encoding.features(signals, levels)
         median, below, above = self.posterior.predict(features, seed)
         weights, shift = _corrected(median, problem.misfit, problem.least_chi2, problem.variance)
         stretch = self.stretch[_bright(weights, problem).astype(int)]
         low = np.maximum(np.sqrt(weights) - stretch * below, 0) ** 2
         high = (np.sqrt(weights) + stretch * above) ** 2
-        foreign = np.flatnonzero(shift > self.shift_limit)
-        if len(foreign):
-            which = "The data lie" if len(problem) == 1 else f"Case {listing(foreign + 1)} lies"
-            note(f"{which} outside the network's prior, so the spectrum is maxent's and has no band.")
+        foreign, sharp = unfamiliar | (shift > self.shift_limit), has_sharp_lines(problem)
+        if foreign.any():
+            warn(f"The network's prior does not explain {which(foreign)}, so the spectrum is maxent's and has no band.")
             weights[foreign] = MaxEnt().solve(problem[foreign]).weights
-            low[foreign] = high[foreign] = np.nan
+        if sharp.any():
+            warn(f"There seem to be sharp lines in {which(sharp)}, so there is no band; try the method poles.")
+        low[foreign | sharp] = high[foreign | sharp] = np.nan
         return Estimate(weights, problem.symmetrised(low), problem.symmetrised(high))
 
-    def _check(self, problem: Problem) -> None:
+    def _check(self, problem: Inversion) -> None:
         axis = self.axis
         if not axis.matches(problem.measurement.axis):
             raise InputError(
@@ -137,14 +142,14 @@ class TrainedINN:
     @classmethod
     def load(cls, path: PathLike) -> "TrainedINN":
         """The network in a file."""
-        from backfold.continuation.inn.posterior import Posterior
+        from backfold.continuation.solvers.inn.networks import SpectrumNetworks
 
         with read_archive(path, _KIND, _FORMAT) as (description, arrays):
             axis = Axis(**description["axis"] | {"parts": tuple(description["axis"]["parts"])}, grid=arrays.pop("grid"))
             omega, stretch = arrays.pop("omega"), arrays.pop("stretch")
             weights = {name.removeprefix("posterior."): arrays.pop(name) for name in list(arrays) if "." in name}
             encoding = Encoding(**arrays)
-            posterior = Posterior.restored(len(encoding.mean) + 1, description["units"], weights)
+            posterior = SpectrumNetworks.restored(len(encoding.mean) + 1, description["units"], weights)
             return cls(axis, omega, encoding, posterior, stretch, float(description["shift_limit"]))
 
 
@@ -159,6 +164,6 @@ def _corrected(median: Array, misfit: Misfit, least_chi2: Array, variance: Array
     return weights, np.abs(weights - median).sum(axis=1)
 
 
-def _bright(weights: Array, problem: Problem) -> Array:
+def _bright(weights: Array, problem: Inversion) -> Array:
     density = weights / problem.widths
     return density > 0.01 * density.max(axis=1, keepdims=True)

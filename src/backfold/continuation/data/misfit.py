@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from backfold.continuation.measurement import Measurement
+from backfold.continuation.data.measurement import Measurement
 from backfold.data.arrays import Array
 
 # A direction that moves the data by less than this many error bars says nothing about the spectrum.
 _INVISIBLE = 1e-2
+# An assumption that raises chi2 by five standard deviations, squared, is wrong.
+SIGNIFICANT = 25
 
 
 @dataclass(frozen=True)
@@ -25,28 +27,33 @@ class Misfit:
 
     @classmethod
     def of(cls, measurement: Measurement, kernel: Array) -> "Misfit":
-        """One singular value decomposition for each distinct set of error bars."""
-        groups: dict[bytes, list[int]] = {}
-        for case, errors in enumerate(measurement.errors):
-            groups.setdefault(errors.tobytes(), []).append(case)
-        cases, size = len(measurement.values), min(measurement.points, kernel.shape[1])
+        """One singular value decomposition for each distinct noise."""
+        groups, cases, size = measurement.groups(), len(measurement), min(kernel.shape)
         data, rest = np.zeros((cases, size)), np.zeros(cases)
         matrices, owner = [], np.zeros(cases, dtype=int)
-        for group, members in enumerate(groups.values()):
-            whitened = measurement.whiten(kernel.T, members[0]).T
+        # The kernel has a low rank, which is worth finding once if it is to be whitened in many ways.
+        narrow, shapes = _low_rank(kernel) if len(groups) > 2 else (kernel, None)
+        for group, members in enumerate(groups):
+            whitened = measurement.whiten(narrow.T, members[0]).T
             left, singular, right = np.linalg.svd(whitened, full_matrices=False)
+            rows = singular[:, None] * (right if shapes is None else right @ shapes)
             values = measurement.whiten(measurement.values[members], members[0])
             # The singular values apply to unit weight; the data's size bounds the weight that they hold.
-            weight = np.linalg.norm(values, axis=1).max() / np.median(np.linalg.norm(whitened, axis=0))
+            weight = np.linalg.norm(values, axis=1).max() / np.median(np.linalg.norm(rows, axis=0))
             rank = max(1, int((singular > max(_INVISIBLE / weight, 1e-15 * singular[0])).sum()))
             data[members, :rank] = values @ left[:, :rank]
             rest[members] = ((values - data[members, :rank] @ left[:, :rank].T) ** 2).sum(axis=1)
-            matrices.append(singular[:rank, None] * right[:rank])
+            matrices.append(rows[:rank])
             owner[members] = group
         rank = max(len(matrix) for matrix in matrices)
         padded = np.stack([np.pad(matrix, ((0, rank - len(matrix)), (0, 0))) for matrix in matrices])
         shared = np.broadcast_to(padded[0], (cases, *padded.shape[1:]))
         return cls(shared if len(groups) == 1 else padded[owner], data[:, :rank], rest)
+
+    @classmethod
+    def wide(cls, measurement: Measurement) -> "Misfit":
+        """On every frequency that the grid could tell from infinity."""
+        return cls.of(measurement, measurement.axis.kernel(measurement.axis.wide_mesh()))
 
     def __getitem__(self, cases: slice | Array) -> "Misfit":
         return Misfit(self.matrix[cases], self.data[cases], self.rest[cases])
@@ -64,6 +71,17 @@ class Misfit:
         """The misfit of spectra confined to these frequencies."""
         return replace(self, matrix=self.matrix[:, :, frequencies])
 
+    def signed(self) -> "Misfit":
+        """The misfit of a spectrum's positive part followed by its negative part."""
+        return replace(self, matrix=np.concatenate([self.matrix, -self.matrix], axis=2))
+
+    def with_total(self, total: Array, error: Array, among: Array | float = 1) -> "Misfit":
+        """With one more datum: the sum of the weights, or of those marked in `among`."""
+        row = np.broadcast_to(among / error[:, None, None], (len(self), 1, self.matrix.shape[2]))
+        return Misfit(
+            np.concatenate([self.matrix, row], axis=1), np.column_stack([self.data, total / error]), self.rest
+        )
+
     def residual(self, weights: Array) -> Array:
         return (self.matrix @ weights[:, :, None])[:, :, 0] - self.data
 
@@ -77,6 +95,23 @@ class Misfit:
 
     def least_chi2(self, unit_sum: bool) -> Array:
         return self.chi2(self.best_fit(unit_sum))
+
+    def best_and_limit(self, points: int) -> tuple[Array, Array]:
+        """The best weights of any norm, and the chi2 above which an assumption is refuted.
+
+        On many points small systematic errors add up.
+        """
+        weights = self.best_fit(unit_sum=False)
+        least = self.chi2(weights)
+        variance = np.maximum(scatter(least, weights, points), 1)
+        return weights, least + variance * max(SIGNIFICANT, np.sqrt(2 * points))
+
+
+def _low_rank(matrix: Array) -> tuple[Array, Array]:
+    """Two factors of a matrix, to double precision; the second has orthonormal rows."""
+    left, singular, right = np.linalg.svd(matrix, full_matrices=False)
+    kept = singular > 1e-14 * singular[0]
+    return left[:, kept] * singular[kept], right[kept]
 
 
 def normalised(weights: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from backfold.continuation.inn.encoding import Encoding
+from backfold.continuation.solvers.inn.encoding import Encoding
 from backfold.data.arrays import Array
 from backfold.learning.flow import Flow
 from backfold.learning.networks import Network, Size, from_arrays
@@ -23,7 +23,7 @@ _DRAWS = 400
 _MEDIAN_STEPS, _FLOW_STEPS = 11_000, 1_200
 
 
-class Posterior(nn.Module):
+class SpectrumNetworks(nn.Module):
     """p(weights | features) on a mesh whose cells have these `widths`, with `units` in a hidden layer."""
 
     widths: Tensor
@@ -40,7 +40,7 @@ class Posterior(nn.Module):
     @classmethod
     def trained(
         cls, encoding: Encoding, bank: Array, widths: Array, units: int, effort: float, seed: int
-    ) -> "Posterior":
+    ) -> "SpectrumNetworks":
         """Learn from the prior's weights `bank`, with fresh noise at every step."""
         rng = np.random.default_rng(seed)
 
@@ -74,7 +74,7 @@ class Posterior(nn.Module):
         return posterior
 
     @classmethod
-    def restored(cls, features: int, units: int, arrays: Mapping[str, Array]) -> "Posterior":
+    def restored(cls, features: int, units: int, arrays: Mapping[str, Array]) -> "SpectrumNetworks":
         return from_arrays(lambda: cls(features, arrays["widths"], units), arrays)
 
     def predict(self, features: Array, seed: int) -> tuple[Array, Array, Array]:

@@ -8,9 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from backfold.continuation.misfit import normalised, simplex_least_squares
-from backfold.continuation.problem import Estimate, Problem
-from backfold.continuation.rectangles import AREA, MOVES, Canvas
+from backfold.continuation.data.inversion import Inversion
+from backfold.continuation.data.misfit import normalised, simplex_least_squares
+from backfold.continuation.solvers.rectangles import AREA, MOVES, Canvas
+from backfold.continuation.solvers.solver import Estimate
 from backfold.data.arrays import Array
 from backfold.errors import require_count
 from backfold.notes import progress
@@ -36,7 +37,7 @@ class SOM:
         require_count("solutions", self.solutions)
         require_count("updates", self.updates)
 
-    def solve(self, problem: Problem, seed: int = 0) -> Estimate:
+    def solve(self, problem: Inversion, seed: int = 0) -> Estimate:
         answers = []
         with progress("Stochastic optimisation", len(problem)) as advance:
             for case in problem.batches(1):
@@ -45,7 +46,7 @@ class SOM:
                 advance(1)
         return Estimate(*np.swapaxes(answers, 0, 1))
 
-    def _fits(self, case: Problem, rng: np.random.Generator) -> Array:
+    def _fits(self, case: Inversion, rng: np.random.Generator) -> Array:
         """The weights (fits, frequencies) of the good fits to one case."""
         canvas, data = Canvas(case.edges, case.misfit.matrix[0]), case.misfit.data[0]
         good = (case.least_chi2 - case.misfit.rest + _EXCESS * case.variance)[0]

@@ -7,8 +7,9 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import brentq
 
-from backfold.continuation.misfit import simplex_least_squares
-from backfold.continuation.problem import Estimate, Problem
+from backfold.continuation.data.inversion import Inversion
+from backfold.continuation.data.misfit import simplex_least_squares
+from backfold.continuation.solvers.solver import Estimate
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 from backfold.notes import progress
@@ -31,7 +32,7 @@ class Tikhonov:
         if self.order not in (0, 1, 2):
             raise InputError(f"The order of Tikhonov's penalty must be 0, 1 or 2, not {self.order!r}.")
 
-    def solve(self, problem: Problem, seed: int = 0) -> Estimate:
+    def solve(self, problem: Inversion, seed: int = 0) -> Estimate:
         penalty, misfit = self._penalty(problem), problem.misfit
         allowed = problem.least_chi2 - misfit.rest + _EXCESS * problem.variance
         weights = []
@@ -41,7 +42,7 @@ class Tikhonov:
                 advance(1)
         return Estimate(np.array(weights))
 
-    def _penalty(self, problem: Problem) -> Array:
+    def _penalty(self, problem: Inversion) -> Array:
         """Rows whose sum of squares is the integral, on any mesh, with the window scaled to 1."""
         window = np.ptp(problem.omega)
         points, lengths = problem.omega / window, problem.widths / window

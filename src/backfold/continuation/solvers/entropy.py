@@ -5,18 +5,64 @@ minimise the convex function logsumexp(log model + matrix.T @ u) - data @ u + al
 method with a line search cannot go astray. All cases take their steps together.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
 
-from backfold.continuation.misfit import Misfit
+from backfold.continuation.data.misfit import Misfit
 from backfold.data.arrays import Array
 
 _LEAST_ALPHA = 1e-4
-_TOLERANCE = 1e-3
+TOLERANCE = 1e-3
 
 
-class EntropyPath:
+class AlphaPath(ABC):
+    """Solutions that can be followed from one alpha to the next."""
+
+    alpha: Array
+
+    @property
+    @abstractmethod
+    def weights(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def chi2(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def slope(self) -> Array:
+        """d chi2 / d log alpha, exactly: the residual is -alpha u."""
+
+    @abstractmethod
+    def move(self, alpha: Array, tolerance: float | Array = TOLERANCE) -> None:
+        """Solve at these alphas, starting from the present solutions."""
+
+    def descend(self, ratio: Callable[[], Array]) -> None:
+        """Lower each alpha until `ratio()`, which is large at large alpha, falls to 1."""
+
+        def surplus() -> Array:
+            return np.log(np.maximum(ratio(), 1e-9))
+
+        self.move(self.alpha, tolerance=0.1)
+        here = surplus()
+        above, before = self.alpha, here
+        for _ in range(100):
+            going = (here > 0) & (self.alpha > _LEAST_ALPHA)
+            if not going.any():
+                break
+            above, before = np.where(going, self.alpha, above), np.where(going, here, before)
+            # Far from the goal a rough solution is start enough for the next.
+            cut, tolerance = np.where(here > 5, 15, 5), np.where(here > 5, 0.3, TOLERANCE)
+            self.move(np.where(going, self.alpha / cut, self.alpha), tolerance)
+            here = surplus()
+        crossed = (before > 0) & (here <= 0)
+        share = np.where(crossed, here / np.where(crossed, here - before, 1), 0)
+        self.move(self.alpha * (above / self.alpha) ** share)
+
+
+class EntropyPath(AlphaPath):
     """The solutions of a batch of cases, each at its own alpha."""
 
     def __init__(self, misfit: Misfit, model: Array) -> None:
@@ -47,13 +93,11 @@ class EntropyPath:
 
     @property
     def slope(self) -> Array:
-        """d chi2 / d log alpha, exactly: the residual is -alpha u."""
         hessian = _hessian(self.misfit.matrix, self.weights, self.alpha)[0]
         response = np.linalg.solve(hessian, self.dual[:, :, None])[:, :, 0]
         return 2 * self.alpha**2 * (self.dual * (self.dual - self.alpha[:, None] * response)).sum(axis=1)
 
-    def move(self, alpha: Array, tolerance: float | Array = _TOLERANCE) -> None:
-        """Solve at these alphas, starting from the present solutions."""
+    def move(self, alpha: Array, tolerance: float | Array = TOLERANCE) -> None:
         self.alpha = alpha
         cases, limit = np.arange(len(alpha)), np.broadcast_to(tolerance, alpha.shape) ** 2
         matrix, data = self.misfit.matrix, self.misfit.data
@@ -85,27 +129,6 @@ class EntropyPath:
             length[too_long] /= 2
         self.log_weights[cases] = trial - growth[:, None]
         self.dual[cases] += length[:, None] * step
-
-    def descend(self, ratio: Callable[[], Array]) -> None:
-        """Lower each alpha until `ratio()`, which is large at large alpha, falls to 1."""
-
-        def surplus() -> Array:
-            return np.log(np.maximum(ratio(), 1e-9))
-
-        self.move(self.alpha, tolerance=0.1)
-        here = surplus()
-        above, before = self.alpha, here
-        for _ in range(100):
-            going = (here > 0) & (self.alpha > _LEAST_ALPHA)
-            if not going.any():
-                break
-            above, before = np.where(going, self.alpha, above), np.where(going, here, before)
-            # Far from the goal a rough solution is start enough for the next.
-            self.move(np.where(going, self.alpha / 5, self.alpha), np.where(here > 5, 0.3, _TOLERANCE))
-            here = surplus()
-        crossed = (before > 0) & (here <= 0)
-        share = np.where(crossed, here / np.where(crossed, here - before, 1), 0)
-        self.move(self.alpha * (above / self.alpha) ** share)
 
 
 def _hessian(matrix: Array, weights: Array, alpha: Array) -> tuple[Array, Array]:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from backfold.continuation.problem import Estimate, Problem
+from backfold.continuation.data.inversion import Inversion
+from backfold.continuation.solvers.solver import Estimate
 
 
 @dataclass(frozen=True)
@@ -12,5 +13,5 @@ class LeastSquares:
 
     name: ClassVar[str] = "least-squares"
 
-    def solve(self, problem: Problem, seed: int = 0) -> Estimate:
+    def solve(self, problem: Inversion, seed: int = 0) -> Estimate:
         return Estimate(problem.best)

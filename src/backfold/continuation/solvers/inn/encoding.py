@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backfold.continuation.misfit import Misfit
-from backfold.continuation.problem import Problem
+from backfold.continuation.data.inversion import Inversion
+from backfold.continuation.data.misfit import Misfit
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 
@@ -27,13 +27,13 @@ class Encoding:
     levels: Array
 
     @classmethod
-    def of(cls, problem: Problem, prior_weights: Array) -> "Encoding":
+    def of(cls, problem: Inversion, prior_weights: Array) -> "Encoding":
         """The principal components of the prior's data, in units of the first case's noise."""
         data, kernel = problem.measurement, problem.measurement.axis.kernel(problem.omega)
         variances, shapes = np.linalg.eigh(np.cov(prior_weights.T))
         whitened = data.whiten((kernel @ (shapes * np.sqrt(np.abs(variances)))).T, 0)
         _, spread, directions = np.linalg.svd(whitened, full_matrices=False)
-        projection = (directions if data.decorrelation is None else directions @ data.decorrelation) / data.errors[0]
+        projection = data.correlate(directions, 0, -0.5) / data.errors[0]
         levels = _noise_levels(problem, projection[: max(2, (spread > 0.1 / problem.norm[0]).sum())])
         count = max(2, (spread > 0.1 * levels.min()).sum())
         levels = _noise_levels(problem, projection[:count])
@@ -41,16 +41,16 @@ class Encoding:
         trained = np.array([levels.min() / _LEEWAY, levels.max() * _LEEWAY])
         return cls(projection[:count], response, response @ prior_weights.mean(axis=0), spread[:count], trained)
 
-    def measured(self, problem: Problem) -> tuple[Array, Array]:
-        """The signals (cases, entries) and noise levels (cases,) of real data."""
+    def measured(self, problem: Inversion) -> tuple[Array, Array, Array]:
+        """The signals (cases, entries) and noise levels (cases,) of real data, and which levels are unfamiliar."""
         levels = _noise_levels(problem, self.projection)
-        if levels.min() < self.levels[0] or levels.max() > self.levels[1]:
-            worst = max(levels, key=lambda level: abs(np.log(level**2 / self.levels.prod())))
+        unfamiliar = (levels < self.levels[0]) | (levels > self.levels[1])
+        if unfamiliar.mean() >= 0.5:
             raise InputError(
-                f"These data have {worst / np.sqrt(self.levels.prod()):.2g} times the noise that the network "
-                "was trained for; train one for them."
+                f"These data have {np.median(levels[unfamiliar]) / np.sqrt(self.levels.prod()):.2g} times the noise "
+                "that the network was trained for; train one for them."
             )
-        return problem.measurement.values @ self.projection.T / problem.norm[:, None], levels
+        return problem.without_constant() @ self.projection.T / problem.norm[:, None], levels, unfamiliar
 
     def simulated(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The same for spectra of the prior, with fresh noise."""
@@ -69,7 +69,7 @@ class Encoding:
         return Misfit(self.response / levels[:, None, None], signals / levels[:, None], np.zeros(len(levels)))
 
 
-def _noise_levels(problem: Problem, projection: Array) -> Array:
+def _noise_levels(problem: Inversion, projection: Array) -> Array:
     """Error bars are believed unless the scatter of the data clearly contradicts them."""
     variance = np.where(np.abs(np.log(problem.variance)) > np.log(2.5), problem.variance, 1)
     return problem.measurement.noise_in(projection) * np.sqrt(variance) / problem.norm
