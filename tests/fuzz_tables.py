@@ -156,6 +156,7 @@ def main():
     faulthandler.enable()
     samples()
     resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + SPARE_BYTES,) * 2)
+    warnings.simplefilter("error")
     with quiet(), warnings.catch_warnings(action="ignore", category=BackfoldWarning):
         numbers = range(options.first, options.first + options.cases)
         return 0 if all([run(targets[name], numbers) for name in options.targets]) else 1  # noqa: C419

@@ -35,6 +35,8 @@ _TYPOGRAPHY = str.maketrans("\u2212\u2013≥≤", "--><")
 
 def plain(text: str, decimal: str | None = None) -> str | None:
     """A real number as Python spells it, or None. A lone mark is decimal unless `decimal` names the other one."""
+    if ")" in text:  # a quick way out for complex cells, which come in their thousands
+        return None
     if not text.isascii() or "'" in text:
         text = re.sub("(?<=\\d)[\u00a0\u202f\u2009'\u2019](?=\\d{3})", "", text).translate(_TYPOGRAPHY)
         if not re.search("[²³¹⁰-⁹]", text):  # which would turn 10² into 102
@@ -58,8 +60,8 @@ def to_complex(text: str) -> complex | None:
     """The number in 1+2i, (1+2j), 2i, (1.0,2.0), (-3dB,45°) or 0.7∠45°, or None."""
     text = text.strip().translate(_TYPOGRAPHY)
     if polar := _POLAR.fullmatch(text):
-        size, phase = to_number(polar[1]) or 0.0, to_number(polar[3]) or 0.0
         with suppress(OverflowError, ValueError):
+            size, phase = float(polar[1]), float(polar[3])
             return cmath.rect(10 ** (size / 20) if polar[2] else size, math.radians(phase))
     elif parts := re.fullmatch(COMPLEX, text) or _CARTESIAN.fullmatch(text) or _PAIR.fullmatch(text):
         with suppress(ValueError):

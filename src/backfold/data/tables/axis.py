@@ -34,7 +34,7 @@ def numbers_header(frame: pd.DataFrame) -> Verdict:
         real_on_top = not complex_columns[0].imag.any() and complex_columns[1:].imag.any(axis=0).all()
         return "yes" if real_on_top and top.shape[1] == complex_columns.shape[1] > 1 else "no"
     labels: pd.DataFrame = top.select_dtypes("str")
-    first = pd.to_numeric(top.iloc[0].drop(labels.columns), errors="coerce").to_numpy(float)
+    first = pd.to_numeric(top.iloc[0].drop(labels.columns), errors="coerce").to_numpy(complex).real
     if not len(first) or not np.isfinite(first).all() or not is_axis(first):
         return "no"
     rest = top.iloc[1:].drop(columns=labels.columns)

@@ -21,7 +21,7 @@ def with_blocks(
     table: Table, header: Header, between: Sequence[Row], blanks: Sequence[int], decimal: str | None
 ) -> Table:
     """The table with what the rows between its data say: the settings of each block, and any other comment."""
-    if not between and not blanks:
+    if table.frame.empty or not (between or blanks):
         return table
     frame = table.frame
     headings: dict[int, list[Row]] = defaultdict(list, {0: list(header.above)})
@@ -67,8 +67,8 @@ def _curves(frame: pd.DataFrame, breaks: Array) -> Array | None:
     axis = frame.iloc[:, 0]
     if not len(breaks) or len(frame) < 6 or axis.dtype != float or is_bookkeeping(axis):
         return None
-    steps = axis.diff().to_numpy()[1:]
-    starts = np.flatnonzero(~(steps * np.sign(steps[0]) > 0)) + 1
+    steps = np.sign(axis.diff().to_numpy()[1:])
+    starts = np.flatnonzero(~(steps * steps[0] > 0)) + 1
     if not len(starts) or not np.isin(starts, breaks).all() or np.diff([0, *starts, len(frame)]).min() < 3:
         return None
     curve = np.searchsorted(starts, np.arange(len(frame)), side="right")

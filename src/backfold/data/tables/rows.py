@@ -37,7 +37,7 @@ def read_rows(rows: Iterator[Row], layout: Layout, ranges: bool, text: TextFile 
         body.remarks.append(f"data starts on line {grid.lines[0]}")
     # Words with wide gaps between them, just above the data, were meant as names.
     above = header.above[-1] if header.above and not (header.names or turned or layout.header) else Row(0, [])
-    if re.search(r"\w\S*\s{2,}\w", above.text) and not re.search("[:=]", above.text) and not _has_value(above):
+    if re.search(r"\S\s{2,}\w", above.text) and not re.search("[:=]", above.text) and not _has_value(above):
         body.warnings.append(
             f"Line {above.line} does not split into {header.width} names; put two spaces between them."
         )
