@@ -1,6 +1,8 @@
 """Time and peak memory of writing and reading a table of runs.
 
 python benchmarks/tables.py --rows 100000 --columns 209 --suffix .csv
+
+To compare with another release, run it again with that release's `src` on PYTHONPATH.
 """
 
 import argparse
@@ -38,7 +40,7 @@ def read(path: Path, rows: int, columns: int) -> str:
     seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB
     exact = pd.concat([x, y], axis=1).equals(random_runs(rows, columns))
-    return f"read {seconds:.1f} CPU s, peak memory {peak / 1e6:,.0f} MB, exact: {exact}"
+    return f"read {seconds:.2f} CPU s, peak memory {peak / 1e6:,.0f} MB, exact: {exact}"
 
 
 def main() -> None:

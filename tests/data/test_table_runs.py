@@ -135,6 +135,10 @@ def test_labels_that_disagree_are_refused(save):
         read_runs(save(x.assign(run=range(30)), y.assign(case=SHUFFLED)))
     with pytest.raises(InputError, match="same order"):
         read_runs(save(x.assign(id=np.arange(30) // 2), y.assign(id=SHUFFLED // 2)))
+    with pytest.raises(InputError, match="differ in metal"):
+        read_runs(save(x.assign(metal=["Ag", "Au"] * 15), y.assign(metal=["Au", "Ag"] * 15)))
+    both = TABLE.assign(metal=["Ag", "Au"] * 15, id=range(30))
+    check(read_runs(save(both[["metal", "id", "a", "b"]], both[["metal", "id", *WAVES]][::-1]), "a,b"), list(TABLE))
     check(read_runs(save(x.assign(timestamp=range(30)), y.assign(timestamp=range(50, 80)))), list(TABLE))
 
 

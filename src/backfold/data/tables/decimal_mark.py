@@ -27,8 +27,8 @@ def _holds(cells: Any, pattern: str) -> Array:
 class DecimalMark:
     """The evidence of a file's cells. A doubtful mark is read as decimal, and `confirm` asks if that may be wrong."""
 
-    def __init__(self, mark: str | None, width: int) -> None:
-        self.mark = mark
+    def __init__(self, mark: str | None, width: int, points_may_group: bool) -> None:
+        self.mark, self._points_may_group = mark, points_may_group
         self._certain: set[str] = set()
         self._doubts: dict[str, str] = {}
         self._dotted, self._bare = np.zeros((2, width), bool)  # the columns with a 1.891, and those with a 522
@@ -40,6 +40,8 @@ class DecimalMark:
         text, width = cells.buffers()[2].to_pybytes(), len(self._bare)
         # Where points stand alone, as in most files, and once they are known to, a few rows of a batch are enough.
         if b"," not in text and "comma" not in self._certain and (self._certain or self._doubts):
+            if "point" in self._doubts and (self._certain or not self._points_may_group):
+                return
             cells = cells[: width * (1 + 300 // width)]
         nothing_misread = not self._doubts
         for mark in (mark for mark, sign in _SIGNS.items() if sign.encode() in text):
@@ -61,9 +63,9 @@ class DecimalMark:
             if grouped and len(self._certain) == 1 and nothing_misread:
                 self.mark = grouped.pop()
 
-    def confirm(self, points_may_group: bool) -> None:
+    def confirm(self) -> None:
         """Ask, unless the other numbers bear out every doubtful one."""
-        mixed = points_may_group and "point" not in self._certain and (self._dotted & self._bare).any()
+        mixed = self._points_may_group and "point" not in self._certain and (self._dotted & self._bare).any()
         unsupported = {"point": mixed, "comma": "comma" not in self._certain}
         for mark, place in self._doubts.items():
             if not self.mark and (_OTHER[mark] in self._certain or unsupported[mark]):

@@ -127,7 +127,7 @@ def gather(
     """The grid of (line number, cells) pairs, each of `width` cells, and of stretches of such rows."""
     numbers, imaginary, lines, places = array("d"), array("d"), array("q"), array("q")  # these grow in place
     words: dict[str, int] = {}
-    marks, labelled = DecimalMark(decimal, width), np.zeros(width, bool)
+    marks, labelled = DecimalMark(decimal, width, points_may_group), np.zeros(width, bool)
     for batch_lines, cells in _batches(rows, width):
         check_shape(len(lines) + len(batch_lines), width)
         marks.weigh(cells, batch_lines)
@@ -142,7 +142,7 @@ def gather(
             places.frombytes(np.stack(found, axis=1).tobytes())
         numbers.frombytes(values.data.cast("B"))
         lines.extend(batch_lines)
-    marks.confirm(points_may_group)
+    marks.confirm()
     if imaginary:
         imaginary.frombytes(np.full(len(numbers) - len(imaginary), np.nan).tobytes())
     return Grid(

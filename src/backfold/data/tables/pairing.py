@@ -20,6 +20,8 @@ from backfold.data.tables.table import UNNAMED, Table, counted
 from backfold.errors import InputError, listing
 from backfold.notes import note, warn
 
+_MOST_LABELS = 10  # columns of each table that are tried against each other
+
 
 @dataclass(frozen=True)
 class Source:
@@ -70,21 +72,28 @@ def pair(x_source: Source, y_source: Source, x: str | None, y: str | None) -> tu
 
 def _by_label(x: Table, y: Table) -> tuple[Table, Table] | None:
     """The tables with y in the order of x, if both say which run each row is. A run that y lacks has failed."""
+    clashes = []
     for name, ours, theirs in _labels(x, y):
-        if not (ours.is_unique and theirs.is_unique):
-            if names_runs(name) and len(ours) == len(theirs) and not ours.equals(theirs):
-                raise InputError(f"The two files differ in {name!r}, which repeats; put their runs in the same order.")
-            continue
-        if not theirs.isin(ours).all():
-            if names_runs(name) or (name and theirs.nlevels == 1 and theirs.dtype != float and theirs.isin(ours).any()):
-                strangers = listing(map(to_name, theirs.difference(ours, sort=False)))
-                raise InputError(f"x has no run whose {name} is {strangers}, and y has; make the files agree.")
-            continue
-        if not ours.equals(theirs):
-            note(f"Matched the runs of x and y by {name or 'their labels'}.")
-        if len(theirs) < len(ours):
-            warn(f"y lacks {counted(len(ours) - len(theirs), 'run')} of x, which count as failed.")
-        return x, replace(y, frame=y.frame.set_axis(theirs).reindex(ours).reset_index(drop=True), gaps=())
+        unique, known = ours.is_unique and theirs.is_unique, theirs.isin(ours)
+        reordered = len(ours) == len(theirs) and known.all() and not ours.equals(theirs)
+        if unique and known.all() and (name or ours.dtype != float):
+            if not ours.equals(theirs):
+                note(f"Matched the runs of x and y by {name or 'their labels'}.")
+            if len(theirs) < len(ours):
+                warn(f"y lacks {counted(len(ours) - len(theirs), 'run')} of x, which count as failed.")
+            return x, replace(y, frame=y.frame.set_axis(theirs).reindex(ours).reset_index(drop=True), gaps=())
+        if unique and reordered:  # either y was sorted afterwards, or it was numbered afresh
+            clashes.append(
+                "x and y number their rows in different orders; give those two columns one name, such as id, "
+                "to match the runs by it, or delete one of them to match the runs row by row."
+            )
+        elif name and reordered:
+            clashes.append(f"The two files differ in {name}, which repeats; put their runs in the same order.")
+        elif not known.all() and (names_runs(name) or (unique and ours.dtype == "str" and known.any())):
+            strangers = listing(map(to_name, theirs[~known].unique()))
+            clashes.append(f"x has no run whose {name or 'label'} is {strangers}, and y has; make the files agree.")
+    if clashes:
+        raise InputError(clashes[0])
     return None
 
 
@@ -93,21 +102,13 @@ def _labels(x: Table, y: Table) -> Iterator[tuple[str, pd.Index, pd.Index]]:
 
     def own(table: Table) -> list[pd.Series]:
         columns = [column for _, column in table.frame.items() if column.dtype.kind == "O" or is_bookkeeping(column)]
-        return columns + ([] if table.index is None else [table.index.rename("")])
+        return [*columns[:_MOST_LABELS], *([] if table.index is None else [table.index.rename("")])]
 
     pairs = [(a, b) for a, b in product(own(x), own(y)) if a.dtype == b.dtype]
     yield from ((str(a.name), pd.Index(a), pd.Index(b)) for a, b in pairs if x.named and a.name == b.name != "")
     if shared := [name for name in x.frame.columns if x.named and name in y.frame.columns]:
         yield listing(shared), x.frame.set_index(shared).index, y.frame.set_index(shared).index
-    for a, b in pairs:
-        if a.dtype.kind == "O":
-            yield "", pd.Index(a), pd.Index(b)
-        elif sorted(a) == sorted(b) and list(a) != list(b):
-            # Either y was sorted afterwards, or it was numbered afresh.
-            raise InputError(
-                "x and y number their rows in different orders; give those two columns one name, such as id, "
-                "to match the runs by it, or delete one of them to match the runs row by row."
-            )
+    yield from (("", pd.Index(a), pd.Index(b)) for a, b in pairs)
 
 
 def _orient(x_source: Source, y_source: Source) -> tuple[Table, Table]:
@@ -120,9 +121,12 @@ def _orient(x_source: Source, y_source: Source) -> tuple[Table, Table]:
                     return found
     x, y = x_source.read(runs_in == "columns"), _row_per_block(y_source.read(runs_in == "columns"))
     # Where y's first row is in doubt, its label shows whether it is a run.
-    for outputs in [replace(y, unclear=False), y.with_first_row_as_names()] if y.unclear else [y]:
-        if labelled := _by_label(x, outputs):
-            return labelled
+    if y.unclear:
+        with suppress(InputError):
+            if labelled := _by_label(x, replace(y, unclear=False)):
+                return labelled
+    if labelled := _by_label(x, y.with_first_row_as_names() if y.unclear else y):
+        return labelled
     (x_rows, x_columns), (y_rows, y_columns) = x.frame.shape, y.frame.shape
     pairs = [found] if (found := _aligned(x, y)) else []
     if runs_in is None and pairs:

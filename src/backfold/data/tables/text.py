@@ -68,9 +68,9 @@ class TextFile:
     def rest(self, header: Header) -> Iterator[Row | Stretch]:
         """The rows that are still unread, in stretches where they are plainly data."""
         while piece := self._file.read(_PIECE) + self._file.readline(LONGEST_LINE):
-            # The file may end here, and its last rows are checked one by one.
-            most, *last = piece.rsplit("\n", LAST_ROWS + 1)
-            if len(last) > LAST_ROWS and (cells := split_at_once(most, self.separator, header)) is not None:
+            # A last line without its end may be cut off, so it is checked against the rows above it.
+            most, *last = piece.rsplit("\n", 1 if piece.endswith("\n") else LAST_ROWS + 1)
+            if last and (cells := split_at_once(most, self.separator, header)) is not None:
                 yield Stretch(self._count + 1, cells)
                 self._count += len(cells) // header.width
                 piece = "\n".join(last)
