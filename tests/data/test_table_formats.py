@@ -41,9 +41,8 @@ def tables(draw):
     names = draw(st.lists(st.sampled_from(NAMES), max_size=4, unique=True))
     columns = {name: draw(cells) for name in [*names, "t"]}
     if draw(st.booleans()):
-        columns["S21"] = draw(
-            st.lists(st.builds(complex, *[st.floats(allow_nan=False)] * 2), min_size=rows, max_size=rows)
-        )
+        parts = st.lists(st.floats(allow_nan=False), min_size=2 * rows, max_size=2 * rows)
+        columns["S21"] = np.array(draw(parts)).view(complex)
     if draw(st.booleans()):
         columns["metal"] = draw(st.lists(st.sampled_from(LABELS), min_size=rows, max_size=rows))
     return pd.DataFrame(columns)[draw(st.permutations(list(columns)))]
