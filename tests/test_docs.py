@@ -39,6 +39,7 @@ RESULTS = {
     Leaderboard: ("leaderboard", ""),
     Improvement: ("improvement", "of"),
     continuation.Spectrum: ("spectrum", "of problem"),
+    continuation.MatrixSpectrum: ("matrixspectrum", "axis"),
     bf.reports.Report: ("report-page", "title sections"),
     bf.problems.Problem: ("problems", "x_dtype draws_jointly sample_at"),
 }

@@ -1,5 +1,6 @@
 from . import problems as problems
 from . import reports as reports
+from .continuation import continue_matrix as continue_matrix
 from .continuation import continue_spectrum as continue_spectrum
 from .data.tables.read import read_table as read_table
 from .data.tables.runs import read_runs as read_runs
