@@ -245,6 +245,19 @@ def test_hdf5_that_is_open_and_has_labels_of_fixed_length(tmp_path, mode):
         assert found == {"plain": labels, "m": labels, "z": [1j] * 3, "typed": labels} and len(file["plain"]) == 3
 
 
+def test_hdf5_records_whose_fields_overlap_are_refused(tmp_path):
+    wide = h5py.h5t.IEEE_F64LE.copy()
+    wide.set_ebias(5000)  # which h5py reads as a float of 16 bytes
+    record = h5py.h5t.create(h5py.h5t.COMPOUND, 16)
+    record.insert(b"a", 0, wide)
+    record.insert(b"b", 8, h5py.h5t.IEEE_F64LE)
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        dataset = h5py.h5d.create(file.id, b"z", record, h5py.h5s.create_simple((8,)))
+        dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.zeros(8, complex), mtype=record)
+    with pytest.raises(InputError, match=r"overlap|cannot be read"):
+        read_table(tmp_path / "t.h5")
+
+
 @pytest.mark.parametrize("fields", [700, 3000])
 def test_records_with_many_fields(tmp_path, fields):
     frame = pd.DataFrame(np.random.default_rng(0).random((4, fields))).add_prefix("reflectance_")

@@ -70,6 +70,9 @@ def _hdf5(path: Path) -> Iterator[Catalogue]:
         # Deflate shrinks data 1,032 times at most, so anything beyond that was never written.
         if dataset.nbytes > 2000 * dataset.id.get_storage_size():
             raise InputError(f"{dataset.name} declares numbers that were never written; save it again.")
+        # HDF5 would write such records past the end of NumPy's buffer.
+        if h5py.h5t.py_create(dataset.dtype).get_size() > dataset.dtype.itemsize:
+            raise InputError(f"The fields of {dataset.name} overlap; save it again.")
         values = dataset.asstr("utf-8")[()].astype(str) if h5py.check_string_dtype(dataset.dtype) else dataset[()]
         if values.dtype.names == ("real", "imag"):
             values = values["real"] + 1j * values["imag"]
