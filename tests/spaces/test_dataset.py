@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError
 from backfold.notes import BackfoldWarning
+from backfold.search.targets import read_targets
 from backfold.spaces.dataset import Declared, prepare_dataset
 from backfold.spaces.parameter_survey import row_ranks
 from backfold.spaces.screening import wild_cells
-from backfold.spaces.targets import read_targets
 
 rng = np.random.default_rng(0)
 X = rng.random((400, 2))

@@ -77,6 +77,8 @@ class Columns:
         Columns whose numbers are labels.
     periodic
         NAME=PERIOD of a parameter or an output that wraps round, such as phase=360.
+    keep_wild
+        Keep values such as -9999, or a lone far one, that would be set aside.
     noise
         [NAME=]SD or [NAME=]PERCENT% of measurement noise that the runs lack, for posteriors.
     """
@@ -88,6 +90,7 @@ class Columns:
     log: Repeated = ()
     categorical: Repeated = ()
     periodic: Repeated = ()
+    keep_wild: bool = False
     noise: Repeated = ()
 
     def declared(self) -> "Declared":
@@ -99,7 +102,9 @@ class Columns:
         percent = pairs((item for item in named if item.endswith("%")), "--noise")
         relative = {name: as_number(value[:-1], f"noise of {name}") / 100 for name, value in percent.items()}
         steps, periods = pairs(self.step, "--step"), pairs(self.periodic, "--periodic")
-        return Declared(intervals(self.bounds), steps, self.log, self.categorical, noise, relative, periods)
+        return Declared(
+            intervals(self.bounds), steps, self.log, self.categorical, noise, relative, periods, self.keep_wild
+        )
 
 
 @Parameter(name="*")
@@ -134,4 +139,37 @@ class Demands:
         }
 
 
-NO_COLUMNS, NO_DEMANDS = Columns(), Demands()
+@Parameter(name="*", group="Objectives and conditions")
+@dataclass(frozen=True)
+class Wishes:
+    """What only the forward model can be asked.
+
+    Parameters
+    ----------
+    maximize
+        An output, a parameter or a formula, such as 'lift / drag'. Several objectives give their Pareto front.
+    minimize
+        The same, to be as small as can be.
+    condition
+        A parameter that the targets' rows set to operating conditions; one design then meets all the rows.
+    tolerance
+        NAME=SD of a parameter in fabrication. Errors, yields and ranks then allow for it.
+    """
+
+    maximize: Repeated = ()
+    minimize: Repeated = ()
+    condition: Repeated = ()
+    tolerance: Repeated = ()
+
+    def arguments(self) -> dict[str, Any]:
+        """As `Model.solve` names them."""
+        tolerance = pairs(self.tolerance, "--tolerance") or None
+        return {
+            "maximize": self.maximize,
+            "minimize": self.minimize,
+            "conditions": self.condition,
+            "tolerance": tolerance,
+        }
+
+
+NO_COLUMNS, NO_DEMANDS, NO_WISHES = Columns(), Demands(), Wishes()

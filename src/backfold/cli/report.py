@@ -5,11 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from backfold.cli.options import ModelFile, QuerySeed, Reading, Repeated
+from backfold.cli.options import NO_DEMANDS, NO_WISHES, Demands, ModelFile, QuerySeed, Reading, Repeated, Wishes
 from backfold.cli.values import pairs
 from backfold.data.tables.layout import AUTOMATIC
 from backfold.errors import InputError
 from backfold.notes import note
+
+ALTERNATIVES = 3
 
 
 def report(
@@ -21,7 +23,9 @@ def report(
     output: Annotated[Path, Parameter(alias="-o")],
     target: Repeated = (),
     observed: Repeated = (),
-    proposals: int = 3,
+    proposals: int | None = None,
+    demands: Demands = NO_DEMANDS,
+    wishes: Wishes = NO_WISHES,
     simulator: str | None = None,
     seed: QuerySeed = 0,
     layout: Reading = AUTOMATIC,
@@ -41,7 +45,7 @@ def report(
     observed
         NAME=VALUE of an output, in place of a file of observations.
     proposals
-        Designs per target.
+        Designs per target; 3 if left out, or 20 on a Pareto front.
     simulator
         A built-in name, file.py:function or TOML file that runs each design, to show its true outputs.
     """
@@ -64,16 +68,22 @@ def report(
         raise InputError(
             "Give targets or observations once, as a file or as options, and at most one table of designs."
         )
-    wants_draws = bool(observed or (asked and not saved and not simulator and isinstance(fitted.inverse, Posterior)))
-    if simulator and (saved or wants_draws or not given):
-        raise InputError("--simulator checks designs as they are solved; give it targets and no table of designs.")
+    is_solving = bool(simulator) or demands != NO_DEMANDS or wishes != NO_WISHES
+    wants_draws = bool(observed or (asked and not saved and not is_solving and isinstance(fitted.inverse, Posterior)))
+    if is_solving and (saved or wants_draws):
+        raise InputError(
+            "--simulator, limits and objectives apply as designs are solved; give no designs or observations."
+        )
 
     found = draws = None
     if saved:
         found = restore_designs(fitted, saved[0], given[0] if given else None)
     elif wants_draws:
         draws = fitted.sample(given[0], seed=seed)
-    elif given:
-        found = fitted.solve(given[0], proposals, simulator=simulator, seed=seed)
+    elif given or is_solving:
+        if proposals is None and len(wishes.maximize + wishes.minimize) < 2:
+            proposals = ALTERNATIVES
+        options = demands.arguments() | wishes.arguments()
+        found = fitted.solve(given[0] if given else None, proposals, **options, simulator=simulator, seed=seed)
     page.report(fitted, output, designs=found, draws=draws)
     note(f"Saved {output}; open it in a browser.")

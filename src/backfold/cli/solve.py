@@ -4,6 +4,7 @@ from pathlib import Path
 
 from backfold.cli.options import (
     NO_DEMANDS,
+    NO_WISHES,
     Demands,
     ModelFile,
     Output,
@@ -11,9 +12,10 @@ from backfold.cli.options import (
     Reading,
     Repeated,
     Scheduler,
+    Wishes,
     WorkerCount,
 )
-from backfold.cli.values import pairs, rows_to_answer
+from backfold.cli.values import require_apart, rows_to_answer
 from backfold.data.tables.layout import AUTOMATIC
 from backfold.notes import note
 
@@ -25,52 +27,59 @@ def solve(
     *,
     output: Output = None,
     target: Repeated = (),
-    proposals: int = 1,
+    proposals: int | None = None,
     refine: int | None = None,
     demands: Demands = NO_DEMANDS,
-    tolerance: Repeated = (),
+    wishes: Wishes = NO_WISHES,
+    requirements: Path | None = None,
     simulator: str | None = None,
     seed: QuerySeed = 0,
     workers: WorkerCount = 1,
     scheduler: Scheduler = None,
     layout: Reading = AUTOMATIC,
 ) -> None:
-    """Find designs that give each target.
+    """Find designs that give each target, or that do best under it.
 
     Parameters
     ----------
     targets
         A table with one target per row. A blank or missing column means any value.
     target
-        NAME=VALUE, 'NAME>=VALUE' or NAME=LOW..HIGH, in place of a file. NAME may be a band, such as 500:600.
+        NAME=VALUE, 'NAME>=VALUE' or NAME=LOW..HIGH, in place of a file. NAME may be a band or a formula.
     proposals
-        Designs per target.
+        Designs per target; 1 if left out, or 20 on a Pareto front.
     refine
         The most refinement steps, 10 if left out; 0 gives the method's one-pass answer.
-    tolerance
-        NAME=SD of a parameter in fabrication. Errors and ranks are then those expected under it.
+    requirements
+        A table to write each design's requirements to, with their intervals, verdicts and reasons.
     simulator
         A built-in name, file.py:function or TOML file. It runs each design, to rank by the true error.
     """
     from backfold.data.tables.write import check_table_output, write_table
 
-    check_table_output(output, [model, targets])
+    for path in output, requirements:
+        check_table_output(path, [model, targets])
+    require_apart(output, requirements)
 
     from backfold.model.model import load
     from backfold.search.solver import DEFAULT_STEPS
 
     fitted = load(model)
+    has_targets = targets or target or not (wishes.maximize or wishes.minimize or demands.constraint)
     designs = fitted.solve(
-        rows_to_answer(targets, target, "--target", layout, ranges=True, expected=fitted.y_names),
+        rows_to_answer(targets, target, "--target", layout, ranges=True, expected=fitted.y_names)
+        if has_targets
+        else None,
         proposals,
         refine=DEFAULT_STEPS if refine is None else refine,
         **demands.arguments(),
-        tolerance=pairs(tolerance, "--tolerance") or None,
+        **wishes.arguments(),
         simulator=simulator,
         seed=seed,
         workers=workers,
         scheduler=scheduler,
     )
     write_table(designs.to_frame(), output)
-    missed = "" if designs.reachable.all() else " The others get the closest designs found."
-    note(f"Reachable targets: {designs.reachable.sum():,} of {len(designs):,}.{missed}")
+    if requirements:
+        write_table(designs.requirements(), requirements)
+    note(designs.summary())

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from backfold.learning.coverage import NEIGHBOURS, Coverage
 from backfold.spaces.space import Space
 
 MOST_ROWS = 4096
-NEIGHBOURS = 8
 
 
 class Sampler:
@@ -23,9 +23,10 @@ class Sampler:
         # The outermost runs mark the edge of the data, so they must be among those kept.
         outermost = x.square().sum(1).topk(min(len(x), MOST_ROWS // 16)).indices
         self.rows = torch.cat([x[:MOST_ROWS], x[outermost]]).unique(dim=0)
-        distances, self.neighbours = self._nearest(self.rows, min(NEIGHBOURS + 1, len(self.rows)))
-        self.spacing = distances[:, -1]
-        self.chances = (self.spacing / self.spacing.median()).nan_to_num(1).clamp(1, 4)
+        self.coverage = Coverage(self.rows, space)
+        distances, self.neighbours = self.coverage.nearest(self.rows, NEIGHBOURS + 1)
+        spacing = distances[:, -1]
+        self.chances = (spacing / spacing.median()).nan_to_num(1).clamp(1, 4)
 
     def draw(self, count: int) -> Tensor:
         """Allowed coordinates (count, width)."""
@@ -40,13 +41,7 @@ class Sampler:
         # Reflection keeps the density even up to a bound.
         return self.space.project(2 * self.space.clamp(x) - x)
 
-    def probes(self, count: int) -> tuple[Tensor, Tensor]:
-        """Points from the runs out to the corners of the bounds, and how far each lies beyond the runs' own spacing."""
+    def probes(self, count: int) -> Tensor:
+        """Points from the runs out to the corners of the bounds."""
         anywhere = torch.lerp(self.lower, self.upper, torch.rand(count, len(self.lower)))
-        x = self.space.project(torch.lerp(self.draw(count), anywhere, (3 * torch.rand(count, 1) - 1).clamp(0, 1)))
-        distances, nearest = self._nearest(x, 1)
-        return x, distances[:, 0] - 1.1 * self.spacing[nearest[:, 0]]
-
-    def _nearest(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        parts = [torch.cdist(part, self.rows).topk(count, largest=False) for part in x.split(256)]
-        return torch.cat([part.values for part in parts]), torch.cat([part.indices for part in parts])
+        return self.space.project(torch.lerp(self.draw(count), anywhere, (3 * torch.rand(count, 1) - 1).clamp(0, 1)))

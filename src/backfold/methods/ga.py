@@ -53,7 +53,7 @@ class Evolution(IterativeSearch):
         islands = max(self.settings.islands, math.ceil(count / size))
         x = first_guesses(query, size * islands).unflatten(0, (size, islands))
         x = _evolve(x, query, generations, generator, rough=True)
-        if not query.setting.surrogate.is_sketch_precise:
+        if not query.setting.forward.is_sketch_precise:
             winners, targets = query.assess(x[0])[1].score.argmin(0), torch.arange(len(query.goal))
             island, generations = x[:, None, winners, targets], math.ceil(FINISHING_GENERATIONS * generations)
             finished = _evolve(island, query, generations, generator, rough=False)
@@ -67,7 +67,7 @@ def _evolve(x: Tensor, query: Query, generations: int, generator: torch.Generato
     size, noise = len(x), FIRST_NOISE if rough else FINISHING_NOISE
 
     def misfit(x: Tensor) -> Tensor:
-        return query.goal.misfit(query.setting.surrogate(x, rough))
+        return query.goal.misfit(query.setting.forward(x, rough))
 
     def fittest(x: Tensor, misfits: Tensor) -> tuple[Tensor, Tensor]:
         misfits, order = misfits.sort(dim=0, stable=True)

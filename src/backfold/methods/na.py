@@ -55,7 +55,7 @@ class Adjoint(IterativeSearch):
         free = torch.from_numpy(query.setting.region.free)
         x = x + JITTER * free * torch.randn(len(x), 1, len(free), generator=generator)
         x = _descend(x, query, steps, rate, rough=True)
-        if query.setting.surrogate.is_sketch_precise:
+        if query.setting.forward.is_sketch_precise:
             return x
         x = best(x, query, count)
         finished = _descend(x[:1], query, math.ceil(FINISHING_STEPS * steps), FINISHING_RATE * rate, rough=False)
@@ -85,5 +85,5 @@ def _descend(x: Tensor, query: Query, steps: int, rate: float, rough: bool) -> T
 def _gradient(x: Tensor, query: Query, rough: bool) -> Tensor:
     region, x = query.setting.region, x.detach().requires_grad_()
     outside = region.space.overshoot(x).mean(-1)
-    loss = query.goal.misfit(query.setting.surrogate(x, rough)) + BOUNDARY_WEIGHT * outside
-    return torch.autograd.grad(loss.sum(), x)[0]
+    loss = query.goal.misfit(query.setting.forward(x, rough)) + BOUNDARY_WEIGHT * outside
+    return torch.autograd.grad(loss.sum(), x)[0].nan_to_num()

@@ -8,9 +8,11 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,6 +23,7 @@ from backfold.methods.mmn import MMN
 from backfold.model.parts import Parts
 from backfold.search.goal import Goal
 from backfold.search.query import Query
+from backfold.search.region import Region
 from backfold.search.solver import Solver
 from backfold.spaces.space import FARTHEST, Space
 
@@ -67,8 +70,15 @@ class _OnePass(nn.Module):
 
     def __init__(self, model: Parts, solver: Solver) -> None:
         super().__init__()
+        # The space keeps the relations by itself, and in a way that can be traced.
+        region = Region(model.x_space, np.zeros(model.x_space.width, bool), (), model.surrogate.anchors)
         self.networks = nn.ModuleList([model.surrogate, model.inverse])
-        self.solver, self.setting, self.x_space, self.y_space = solver, model.setting(), model.x_space, model.y_space
+        self.solver, self.setting, self.x_space, self.y_space = (
+            solver,
+            replace(model.setting(), region=region),
+            model.x_space,
+            model.y_space,
+        )
         self.weights = Goal.exactly(torch.zeros(1, model.y_space.width)).weights
         self.sources = [*map(_target_names(model.y_space).index, _coordinate_names(model.y_space))]
 

@@ -1,6 +1,6 @@
 """The model file. docs/formats.md describes it."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any, cast
 
 import numpy as np
@@ -19,8 +19,10 @@ from backfold.methods.task import Noise
 from backfold.model.parts import Parts
 from backfold.model.quality import Quality
 from backfold.search.calibration import Calibration
+from backfold.spaces.relations import Relation
 from backfold.spaces.space import Space
 from backfold.surrogates import SURROGATES
+from backfold.surrogates.support import Support
 from backfold.surrogates.surrogate import Surrogate
 from backfold.surrogates.validation import Validation
 
@@ -37,6 +39,7 @@ def write_model(model: Parts, path: PathLike) -> None:
         "x": model.x_space.describe(),
         "y": model.y_space.describe(),
         "surrogate": model.surrogate.describe(),
+        "relations": [asdict(relation) for relation in model.x_space.relations],
         "calibration": asdict(model.calibration),
         "quality": asdict(model.quality),
         "effort": model.effort,
@@ -44,6 +47,11 @@ def write_model(model: Parts, path: PathLike) -> None:
     }
     arrays = to_arrays(nn.ModuleDict({"surrogate": model.surrogate, "inverse": model.inverse}))
     arrays |= _row_arrays("held_out", model.held_out) | _row_arrays("validation", model.validation)
+    arrays |= _row_arrays("runs", model.support.runs) | {
+        "places": model.support.places.numpy(),
+        "jumps": model.support.jumps.numpy(),
+    }
+    arrays |= {"failures.x": model.support.failures.x.numpy(), "failures.y": model.support.failures.y.numpy()}
     arrays["noise"] = np.stack([model.noise.absolute, model.noise.relative])
     write_archive(path, "model", FORMAT, description, arrays)
 
@@ -53,10 +61,16 @@ def read_model(path: PathLike) -> Parts:
         x_space, y_space = Space.restore(description["x"]), Space.restore(description["y"])
         if is_old := description["format"] < 3:
             _migrate(description, arrays, y_space.width)
+        x_space = replace(x_space, relations=tuple(_relation(entry, x_space) for entry in description["relations"]))
+        quality = from_entries(Quality, description["quality"])
         method = from_entries(METHODS[description["method"]], description["settings"])
         noise = Noise(*arrays.pop("noise").reshape(2, y_space.width))
         held_out = Rows(**_row_tensors("held_out", arrays))
         checks = {} if is_old else _row_tensors("validation", arrays)
+        runs = held_out if is_old else Rows(**_row_tensors("runs", arrays))
+        places, jumps, *failures = (
+            torch.tensor(arrays.pop(name)) for name in ("places", "jumps", "failures.x", "failures.y")
+        )
         settings = description["surrogate"]
         kind, sketch = SURROGATES[settings.pop("kind")], Size(**settings.pop("sketch"))
 
@@ -70,6 +84,9 @@ def read_model(path: PathLike) -> Parts:
                 "predicted": surrogate(held_out.x),
                 "variance": surrogate.uncertainty(held_out.x).variance,
             }
+        support = Support(
+            x_space, y_space, runs, places, Rows(*failures), quality.repeat_noise(surrogate), quality.is_noisy, jumps
+        )
         parts = Parts(
             method,
             x_space,
@@ -77,10 +94,11 @@ def read_model(path: PathLike) -> Parts:
             surrogate,
             inverse,
             from_entries(Calibration, description["calibration"]),
-            from_entries(Quality, description["quality"]),
+            quality,
             noise,
             held_out,
             Validation(**checks),
+            support.with_jumps(surrogate, Validation(**checks)) if is_old else support,
             of_type(float, description["effort"]),
             of_type(int, description["seed"]),
         )
@@ -107,7 +125,19 @@ def _migrate(description: dict[str, Any], arrays: dict[str, Array], y_width: int
     for old, new in ("whole", "sketch"), ("uncertainty", "uncertainty_network"):
         for name in [name for name in arrays if name.startswith(f"surrogate.{old}.")]:
             arrays[name.replace(old, new, 1)] = arrays.pop(name)
+    # They kept no runs but the held-out ones, so the starting points, which resemble the runs, show where those were.
+    anchors, description["relations"] = arrays["surrogate.anchors"], []
+    arrays |= {"places": anchors, "failures.x": anchors[:0], "failures.y": np.zeros((0, y_width), bool)}
+    arrays["jumps"] = np.zeros(y_width, np.float32)
+    del description["calibration"]["refined_limit"]
     arrays |= {"surrogate.noise": np.zeros(y_width), "surrogate.calibration": np.ones(y_width)}
+
+
+def _relation(entry: dict[str, Any], space: Space) -> Relation:
+    coefficients = {
+        name: of_type(float, entry["coefficients"][name]) for name in space.names if name in entry["coefficients"]
+    }
+    return Relation(coefficients, of_type(float, entry["total"]))
 
 
 def _row_arrays(prefix: str, rows: Rows) -> dict[str, Array]:

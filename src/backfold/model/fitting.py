@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from backfold.data.inputs import numbers_by_column
 from backfold.errors import require_count
@@ -23,9 +24,12 @@ from backfold.model.model import Model
 from backfold.model.quality import measure_quality
 from backfold.notes import note
 from backfold.search.calibration import calibrate
+from backfold.search.query import Setting
+from backfold.search.region import Region
 from backfold.spaces.dataset import Declared, prepare_dataset
 from backfold.spaces.space import Space
 from backfold.surrogates import fit_surrogate, kinds_named
+from backfold.surrogates.support import Support
 from backfold.surrogates.training_set import SMALL, TrainingSet
 
 CHECKED_ROWS = 200
@@ -52,6 +56,7 @@ def fit(
     noise: Any = None,
     relative_noise: Any = None,
     periodic: Any = None,
+    keep_wild: bool = False,
     surrogate: str = "auto",
     effort: str | float = "normal",
     seed: int = 0,
@@ -75,6 +80,8 @@ def fit(
         Standard deviations of measurement noise that the runs lack, for posteriors: one for all, or {output: value}.
     periodic
         {parameter or output: period}, such as {"phase": 360}.
+    keep_wild
+        Keep values such as -9999, or a lone far one, that would be set aside.
     surrogate
         The forward model: "gp" for a Gaussian process, "network", or "auto" for whichever validates better.
     effort
@@ -87,10 +94,11 @@ def fit(
     >>> model = fit(runs[["height", "gap"]], runs[["cie_x", "cie_y"]])
     """
     settings, started = as_method(method), time.perf_counter()
-    declared = Declared(bounds, steps, log, categorical, noise, relative_noise, periodic)
+    declared = Declared(bounds, steps, log, categorical, noise, relative_noise, periodic, keep_wild)
     with finishing_on_interrupt() as interrupted:
         model = prepare(x, y, declared, effort, seed, device, surrogate).fit(settings)
     note(f"Fitted {settings.name} in {time.perf_counter() - started:.0f} s. {model.quality}")
+    model.quality.warn_if_failed()
     if interrupted.is_set():
         raise Interrupted(model)
     return model
@@ -98,11 +106,15 @@ def fit(
 
 @dataclass(frozen=True)
 class Preparation:
-    """Scaled runs and their forward model, on which any number of methods can be fitted."""
+    """Scaled runs and their forward model, on which any number of methods can be fitted.
+
+    `failed` holds the x of the runs that have no output.
+    """
 
     task: Task
     seed: int
     device: torch.device
+    failed: Tensor
 
     @default_torch()
     def fit(self, method: Method) -> Model:
@@ -117,17 +129,22 @@ class Preparation:
         inverse, surrogate = inverse.requires_grad_(False).eval().cpu(), copy.deepcopy(task.surrogate).cpu()
         validation, runs = task.validation.to("cpu"), len(task.training) + len(task.held_out)
         kept = torch.arange(min(1000, max(KEPT_CELLS // task.y_space.width, 20)))
+        quality = measure_quality(surrogate, validation, task.training[:CHECKED_ROWS].to("cpu"), runs, task.y_space)
+        noise, rows = quality.repeat_noise(surrogate), (task.held_out + task.training).to("cpu")
+        support = Support.of(rows, self.failed, task.x_space, task.y_space, noise, quality.is_noisy)
+        setting = Setting(surrogate, Region.whole(task.x_space, surrogate.anchors), 1.0)
         return Model(
             method,
             task.x_space,
             task.y_space,
             surrogate,
             inverse,
-            calibrate(inverse.propose, surrogate, task.x_space, targets),
-            measure_quality(surrogate, validation, task.training[:CHECKED_ROWS].to("cpu"), runs, task.y_space),
+            calibrate(inverse.propose, setting, targets, validation[:1000]),
+            quality,
             task.noise,
             task.held_out.to("cpu")[kept[: len(task.held_out)]],
             validation[kept[: len(validation)]],
+            support.with_jumps(surrogate, validation[:1000]),
             task.effort,
             self.seed,
         )
@@ -160,6 +177,7 @@ def prepare(
         Task(training, held_out, data.x_space, data.y_space, sampler, fitted, validation, noise, factor),
         int(seed),
         place,
+        torch.from_numpy(data.failed),
     )
 
 

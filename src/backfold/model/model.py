@@ -17,15 +17,16 @@ from backfold.model.designs import Designs
 from backfold.model.export import export
 from backfold.model.file import read_model, write_model
 from backfold.model.parts import Parts
+from backfold.model.question import Question
 from backfold.model.simulator import Simulator
 from backfold.model.solving import Request
 from backfold.notes import warn
 from backfold.posterior.draws import Draws
 from backfold.search.solver import DEFAULT_STEPS, Solver
 from backfold.simulation import Workers
-from backfold.spaces.targets import read_targets
 
 CELLS_PER_BLOCK = 1 << 20
+FRONT = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,9 +36,12 @@ class Model(Parts):
     @default_torch()
     def solve(
         self,
-        targets: Any,
-        proposals: int = 1,
+        targets: Any = None,
+        proposals: int | None = None,
         *,
+        maximize: str | Sequence[str] | None = None,
+        minimize: str | Sequence[str] | None = None,
+        conditions: str | Sequence[str] = (),
         refine: int = DEFAULT_STEPS,
         weights: Any = None,
         fixed: Any = None,
@@ -56,8 +60,13 @@ class Model(Parts):
         targets
             One target or rows of them: an array, a DataFrame or a dict. NaN or a missing column means any value,
             and ">=0.9", "<=0.1" and "0.2..0.4" are ranges. A dict key such as "500:600" is a band of columns.
+            A column may also be a formula such as "argmax(y[:])", a parameter to fix for that row, or a `name`.
         proposals
-            Designs per target; they are distinct where distinct ones exist.
+            Designs per target; they are distinct where distinct ones exist. By default there is one, or 20 on a front.
+        maximize, minimize
+            Outputs, parameters or formulas. With several, the proposals are the Pareto front.
+        conditions
+            Parameters that the targets' rows set to operating conditions. One design then has to meet all the rows.
         refine
             The most refinement steps. 0 is the method as published.
         weights
@@ -65,9 +74,9 @@ class Model(Parts):
         fixed, bounds
             {parameter: value} and {parameter: (low, high)}; a category takes a list of choices as its bounds.
         constraints
-            Formulas such as "gap + diameter <= period".
+            Formulas such as "gap + diameter <= period". One that names outputs is judged as a range is.
         tolerance
-            {parameter: standard deviation in fabrication}. Errors and ranks are then those expected under it.
+            {parameter: standard deviation in fabrication}. Errors, yields and ranks then allow for it.
         simulator
             A problem, or its name or file. It runs each design, and errors and ranks are then the true ones.
         seed
@@ -84,16 +93,25 @@ class Model(Parts):
                 raise InputError("A simulator runs the exact design; give a tolerance or a simulator, not both.")
             scatter = self.x_space.per_coordinate(numbers_by_column(tolerance, self.x_names, "tolerance", default=0))
             scatter = scatter * (~self.x_space.categorical & (self.x_space.box[1] > self.x_space.box[0]))
-        request = Request(
-            Solver(self.inverse.propose, proposals, refine, scatter),
-            self.setting(fixed, bounds, constraints, seed),
-            self.calibration,
-            self.y_space,
-            np.ones(len(self.y_names)) if weights is None else numbers_by_column(weights, self.y_names, "weight", 1),
-            self.inverse.may_differentiate,
+        question = Question.of(
+            self,
+            targets,
+            weights=weights,
+            fixed=fixed,
+            bounds=bounds,
+            constraints=constraints,
+            maximize=maximize,
+            minimize=minimize,
+            conditions=conditions,
+            refined=bool(refine),
+            seed=seed,
         )
+        if proposals is None:
+            proposals = FRONT if len(question.specification.objectives) > 1 else 1
+        request = Request(question, Solver(self.inverse.propose, proposals, refine, scatter))
         truth = None if simulator is None else Simulator.bind(simulator, self.x_space, self.y_space)
-        designs = request.answer(read_targets(targets, self.y_space, self.x_names), pool)
+        self.quality.warn_if_failed()
+        designs = request.answer(pool)
         return designs if truth is None else request.verify(designs, truth, pool)
 
     @overload
@@ -148,6 +166,7 @@ class Model(Parts):
         lines += [
             f"  {column}{', periodic' * (column.name in self.x_space.periods)}" for column in self.x_space.columns
         ]
+        lines += [f"  always {relation}" for relation in self.x_space.relations]
         return "\n".join([*lines, f"Outputs: {listing(self.y_names)}", str(self.quality)])
 
 

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from torch import Tensor
 
 from backfold.errors import listing
 from backfold.learning.rows import Rows
+from backfold.notes import warn
 from backfold.spaces.space import Space
 from backfold.surrogates.sensitivity import sensitivities
 from backfold.surrogates.surrogate import Surrogate
@@ -13,11 +15,12 @@ from backfold.surrogates.validation import Validation
 
 FAILED = 0.5  # a model's own error, as a share of y's spread, at which it explains too little to design with
 SLIGHT = 0.02  # a parameter that moves y by less than this share of its spread hardly matters
+EXACT = 1e-5  # an error that is all but float32's rounding
 NAMED = 5
 CURES = {
     "runs": "More runs would help; more effort would not.",
     "effort": "More effort would help sooner than more runs.",
-    "nothing": "Noise is most of the error, so neither more runs nor more effort would lower it much.",
+    "nothing": "Neither more runs nor more effort would lower that much.",
     "": "",
 }
 
@@ -59,6 +62,28 @@ class Quality:
         """Whether the model explains too little of y to design with."""
         return self.model_error > FAILED or self.relative_error > 0.9
 
+    @property
+    def is_noisy(self) -> bool:
+        """Whether a single run says less about its x than the model does."""
+        return self.noise > self.model_error and not self.failed
+
+    def repeat_noise(self, surrogate: Surrogate) -> Tensor:
+        """The variance of a repeated run. What a failed fit takes for noise is more likely detail that it missed."""
+        return surrogate.noise * (not self.failed)
+
+    def warn_if_failed(self) -> None:
+        if self.failed:
+            warn(self.failure)
+
+    @property
+    def failure(self) -> str:
+        """What a failed fit means, and what would help."""
+        cure = "More effort" if self.would_help == "effort" else "More runs, narrower bounds or fewer parameters"
+        return (
+            f"The fit failed: predictions are off by {_percent(self.relative_error)} of y's spread, "
+            f"so no design gets a yes unless a run shows it. {cure} would help."
+        )
+
     def __str__(self) -> str:
         text = (
             f"On {self.held_out:,} held-out runs of {self.runs:,}, predictions ({self.surrogate}) are off by "
@@ -90,6 +115,7 @@ def measure_quality(surrogate: Surrogate, validation: Validation, seen: Rows, ru
     would_help = (
         "nothing" if noise_share > 0.7 and relative < 0.9 else "runs" if is_trained or relative > 0.9 else "effort"
     )
+    would_help = "nothing" if relative < EXACT else would_help
     shares = np.sqrt(np.square(sensitivities(surrogate, space)).mean(1))
     varying = np.logical_or.reduceat(np.ptp(surrogate.x_space.box, axis=0) > 0, surrogate.x_space.starts)
     influence = {

@@ -4,86 +4,112 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError
+from backfold.learning.defaults import default_torch
 from backfold.model.designs import Designs
+from backfold.model.judging import simulated_coordinates
+from backfold.model.question import Question
 from backfold.model.simulator import Simulator
 from backfold.notes import progress
 from backfold.search.assessment import Assessment
-from backfold.search.calibration import Calibration
-from backfold.search.goal import Goal
-from backfold.search.query import Query, Setting
-from backfold.search.solver import Solver
+from backfold.search.query import Query
+from backfold.search.solver import Found, Solver
+from backfold.search.specification import Specification, joined
 from backfold.simulation import Workers, map_items
-from backfold.spaces.space import Space
-from backfold.spaces.targets import Targets
-
-CELLS_PER_BLOCK = 1 << 21
-MOST_PER_BLOCK = 8192
 
 
 @dataclass(frozen=True)
 class Request:
-    """Everything about one call of `solve` but its targets."""
+    """A question, and how to search for its answer."""
 
+    question: Question
     solver: Solver
-    setting: Setting
-    calibration: Calibration
-    y_space: Space
-    weights: Array
-    may_differentiate: bool
 
-    def answer(self, targets: Targets, workers: Workers) -> Designs:
+    def answer(self, workers: Workers) -> Designs:
         """Solve block by block."""
-        cells = (self.solver.proposals + 7) * (self.y_space.width + self.setting.region.space.width)
-        size = min(max(CELLS_PER_BLOCK // cells, 1), MOST_PER_BLOCK)
-        if len(targets) <= size:
-            return self._block(targets)
-        blocks = [targets[start : start + size] for start in range(0, len(targets), size)]
-        parts = {}
-        with progress("Solving", len(blocks)) as advance:
-            for index, part in map_items(self._block, blocks, workers):
-                parts[index] = part
-                advance(1)
-        pieces = ((part.x, part.y, part.error, part.reachable) for _, part in sorted(parts.items()))
-        x, y, error, reachable = map(np.concatenate, zip(*pieces, strict=True))
-        return Designs(x, y, error, reachable, targets, self.setting.region.space)
+        blocks = list(self.question.blocks(self.solver.proposals))
+        if len(blocks) == 1:
+            x, y, error, yields = self._block(blocks[0])
+        else:
+            parts = {}
+            with progress("Solving", len(blocks)) as advance:
+                for index, part in map_items(self._block, blocks, workers):
+                    parts[index] = part
+                    advance(1)
+            order = np.concatenate(blocks).argsort()
+            x, y, error, yields = (
+                np.concatenate([parts[i][part] for i in range(len(blocks))])[order] for part in range(4)
+            )
+        return Designs(x, y, error, self.question, yields=None if np.isnan(yields).all() else yields)
 
-    def _block(self, targets: Targets) -> Designs:
-        with torch.inference_mode(not self.may_differentiate), torch.no_grad():
-            return self._designs(targets)
+    def _block(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        question, model = self.question, self.question.model
+        with default_torch(), torch.inference_mode(not model.inverse.may_differentiate), torch.no_grad():
+            targets = question.targets if len(rows) == len(question.targets) else question.targets[rows]
+            query = Query(question.specification.goal(targets), question.setting(rows[0]))
+            if not (query.goal.is_exact or query.goal.asked.any(1).all()):
+                raise InputError("A target has values only in outputs of weight 0; give one of them a weight.")
+            x, found = self._under_conditions(query, rows) if question.conditions else self._alone(query)
+            error = in_users_units(question.specification, found.assessment, found.y)
+            y = model.y_space.decode(found.y[..., : model.y_space.width].transpose(0, 1).numpy())
+            yields = np.full_like(error, np.nan)
+            if found.yields is not None:
+                yields = np.where(query.goal.ranged.any(1), found.yields, yields)
+            # Ranks are free of units. Where columns differ in unit, a lower rank never claims a smaller error.
+            return x, y, (error if query.goal.aims else np.maximum.accumulate(error, axis=0)).T, yields.T
 
-    def _designs(self, targets: Targets) -> Designs:
-        region = self.setting.region
-        x, y, assessment = self.solver.solve(Query(Goal.of(targets, self.weights, self.y_space), self.setting))
-        # Ranks are free of units. Where columns differ in unit, a lower rank never claims a smaller error.
-        error = np.maximum.accumulate(self._in_users_units(assessment, y), axis=0)
-        reachable = self.calibration.reachable(assessment, refined=self.solver.steps > 0).numpy()
-        x_values, y_values = region.values(x.transpose(0, 1)), self.y_space.decode(y.transpose(0, 1).numpy())
-        return Designs(x_values, y_values, error.T, reachable, targets, region.space)
+    def _alone(self, query: Query) -> tuple[Array, Found]:
+        found = self.solver.solve(query)
+        return query.setting.region.values(found.x.transpose(0, 1)), found
 
-    def _in_users_units(self, assessment: Assessment, y: torch.Tensor) -> Array:
-        goal = assessment.goal
-        slope = self.y_space.slope(y.numpy())
-        miss_slope = slope
-        if self.y_space.knee.any():
-            ends = np.broadcast_arrays(y.numpy(), goal.nearest(y).numpy())
-            rise, run = np.subtract(*map(self.y_space.unscaled, ends)), np.subtract(*ends)
-            miss_slope = np.divide(rise, run, out=slope.copy(), where=abs(run) > 1e-3)
-        variance = assessment.variance + assessment.extrapolation[..., None]
-        weighted_miss, weighted_variance = ((squares * goal.weights).numpy() for squares in (assessment.miss, variance))
-        return np.vecdot(weighted_miss, miss_slope**2) + np.vecdot(weighted_variance, slope**2)
+    def _under_conditions(self, query: Query, rows: Array) -> tuple[Array, Found]:
+        """Each row gets the one design, at its own conditions. A part passes if it passes under all of them."""
+        question = self.question
+        values, together = self._alone(Query(joined(query.goal), question.under_conditions(rows)))
+        values = values.repeat(len(rows), 0)
+        for index, name in enumerate(question.model.x_names):
+            for place, row in enumerate(rows if name in question.conditions else ()):
+                region = question.setting(row).region
+                values[place, :, index] = region.values(region.settle(together.x[0]))[0, index]
+        x = torch.from_numpy(question.model.x_space.encode(values)).float().transpose(0, 1)
+        yields = None if together.yields is None else together.yields.expand(-1, len(rows))
+        return values, self.solver.assess(x, query)._replace(yields=yields)
 
     def verify(self, designs: Designs, simulator: Simulator, workers: Workers) -> Designs:
-        """Run the designs on the true simulator, and rank them by their true error. A failed run comes last."""
-        y = simulator.run(designs.x, self.setting.seed, workers)
+        """Run the designs on the true simulator, and rank them by what it gives. A failed run comes last."""
+        question, specification = self.question, self.question.specification
+        y = simulator.run(designs.x, question.seed, workers)
         if np.isnan(y).all():
             raise InputError("The simulator failed on every design; mend it, or solve without it.")
-        goal = Goal.of(designs.targets, self.weights, self.y_space, torch.float64)
-        coordinates = torch.from_numpy(self.y_space.encode(y)).transpose(0, 1)
-        truth = Assessment.certain(goal, (coordinates - goal.nearest(coordinates)).square())
-        error = np.nan_to_num(self._in_users_units(truth, coordinates).T, nan=np.inf, posinf=np.inf)
-        order = np.arange(len(designs))[:, None], error.argsort(axis=1, kind="stable")
-        reachable = self.calibration.reachable(truth, refined=self.solver.steps > 0).numpy()
-        return replace(designs, x=designs.x[order], y=y[order], error=error[order], reachable=reachable, simulated=True)
+        goal, coordinates = (
+            specification.goal(question.targets, torch.float64),
+            simulated_coordinates(question, designs.x, y),
+        )
+        truth = Assessment.certain(goal, coordinates)
+        error = np.nan_to_num(in_users_units(specification, truth, coordinates).T, nan=np.inf, posinf=np.inf)
+        score = np.where(np.isinf(error), np.inf, truth.score.numpy().T)
+        for rows in question.groups if question.conditions else ():
+            score[rows] = score[rows].max(0)
+        if len(specification.objectives) > 1:  # a front has no best design
+            score = np.isinf(score)
+        order = np.arange(len(designs))[:, None], score.argsort(axis=1, kind="stable")
+        return replace(designs, x=designs.x[order], y=y[order], error=error[order], simulated=True)
+
+
+def in_users_units(specification: Specification, assessment: Assessment, y: Tensor) -> Array:
+    """The mean squared error to expect (proposals, targets)."""
+    goal, space = assessment.goal, specification.y_space
+    miss_slope = slope = specification.slope(y)
+    if space.knee.any():
+        ends = torch.broadcast_tensors(y, goal.nearest(y))
+        rise, run = np.subtract(*map(specification.unscaled, ends)), torch.sub(*ends).numpy()
+        miss_slope = np.divide(rise, run, out=slope.copy(), where=abs(run) > 1e-3)
+    weights = goal.weights
+    if space.planar:  # the two coordinates of a complex or periodic output make up one miss
+        weights = weights / (1 - weights[:, : space.width][:, space.paired].sum(1, keepdim=True) / 2)
+    variance = assessment.variance + assessment.extrapolation[..., None]
+    weighted_miss, weighted_variance = ((squares * weights).numpy() for squares in (assessment.miss, variance))
+    return np.vecdot(weighted_miss, miss_slope**2) + np.vecdot(weighted_variance, slope**2)

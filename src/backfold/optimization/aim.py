@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from backfold.data.arrays import Array
+from backfold.search.targets import Targets
 from backfold.spaces.space import Space
-from backfold.spaces.targets import Targets
 
 CLOSE = 1e-4  # of y's spread: by default, a smaller root mean square miss meets the target
 

@@ -14,8 +14,7 @@ import pandas as pd
 
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike
-from backfold.data.inputs import numbers_by_column
-from backfold.errors import InputError, require_count, require_positive
+from backfold.errors import InputError, listing, require_count, require_positive
 from backfold.learning.networks import to_arrays
 from backfold.learning.runtime import threads
 from backfold.model.model import Model
@@ -25,14 +24,13 @@ from backfold.optimization.aim import Aim
 from backfold.optimization.ledger import MOST_CALLS, Ledger, Run, design_key, first_number
 from backfold.optimization.result import Improvement
 from backfold.optimization.search import Search
-from backfold.search.goal import Goal
 from backfold.search.query import Query
 from backfold.search.region import Region
 from backfold.search.solver import Solver
+from backfold.search.targets import Targets, read_targets
 from backfold.simulation import Evaluator, Journal, Workers
 from backfold.simulation.run_table import RunFiles, run_table
 from backfold.spaces.space import Space, as_choice
-from backfold.spaces.targets import Targets, read_targets
 
 OTHER_PROPOSALS = 8
 HOPELESS = 20  # failed runs without a success, over at least three calls, that show a broken simulator
@@ -84,7 +82,11 @@ def improve(
     require_count("budget", budget)
     if good_enough is not None:
         require_positive("good_enough", good_enough)
-    wanted = read_targets(targets, model.y_space, model.x_names)
+    wanted = read_targets(targets, model.language)
+    if others := [*wanted.settings, *(formula.text for formula in wanted.formulas)]:
+        raise InputError(
+            f"improve takes targets on outputs only; leave out {listing(others)}, or fix a parameter with fixed."
+        )
     if budget > (most := min(MOST_CALLS, MOST_CELLS // (len(wanted) * (model.x_space.width + model.y_space.width)))):
         raise InputError(f"The budget can be at most {most:,} for {len(wanted):,} such targets; ask for less.")
     truth = Simulator.bind(simulator, model.x_space, model.y_space)
@@ -92,8 +94,8 @@ def improve(
     files = None if runs is None else RunFiles(Path(runs))
 
     setting = model.setting(fixed, bounds, constraints, seed)
-    goal = Goal.of(wanted, numbers_by_column(weights, model.y_names, "weight", 1), model.y_space)
     first = model.solve(wanted, weights=weights, fixed=fixed, bounds=bounds, constraints=constraints, seed=seed)
+    goal = first.question.specification.goal(wanted)
     solver = Solver(model.inverse.propose, OTHER_PROPOSALS)
     identity = _identity(model)
     numbers: list[int] = []
@@ -130,7 +132,7 @@ def improve(
                 keep_runs()
                 note("Repeat the command to continue.")
             raise
-        result = Improvement.of(model, first, goal, [searches[number] for number in numbers], keep_runs())
+        result = Improvement.of(model, first, [searches[number] for number in numbers], keep_runs())
     note(f"{result.summary()} {ledger.paid:,} calls were new.")
     return result
 

@@ -15,8 +15,6 @@ from backfold.model.designs import Designs
 from backfold.model.model import Model
 from backfold.optimization.search import Search
 from backfold.optimization.update import updated
-from backfold.search.assessment import Assessment
-from backfold.search.goal import Goal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,18 +41,15 @@ class Improvement:
     _lessons: Rows
 
     @classmethod
-    def of(cls, model: Model, proposed: Designs, goal: Goal, searches: Sequence[Search], runs: pd.DataFrame) -> Self:
+    def of(cls, model: Model, proposed: Designs, searches: Sequence[Search], runs: pd.DataFrame) -> Self:
         best = [search.runs[search.best] for search in searches]
-        outputs = np.array([search.points[search.best].y for search in searches])
-        miss = torch.from_numpy(np.array([s.aim.miss(y) for s, y in zip(searches, outputs, strict=True)]))[None] ** 2
-        truth = Assessment.certain(goal, miss)
         met = np.array([search.is_met for search in searches])
         designs = replace(
             proposed,
             x=np.array([[run.x] for run in best], dtype=proposed.x.dtype),
             y=np.array([[run.y] for run in best]),
             error=np.array([[search.errors[search.best]] for search in searches]),
-            reachable=met | model.calibration.reachable(truth, refined=True).numpy(),
+            settled=np.where(met, "yes", "")[:, None],
             simulated=True,
         )
         points = [point for search in dict.fromkeys(searches) for point in search.points if point.misfit < np.inf]

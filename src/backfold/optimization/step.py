@@ -35,7 +35,7 @@ class Cost:
     @classmethod
     def of(cls, aim: Aim, y: Array, variance: Array) -> "Cost":
         margin = 2 * np.sqrt(variance) + SMALLEST_MARGIN
-        goal = Goal(*map(torch.from_numpy, (aim.low, aim.high, aim.weights)))
+        goal = Goal(torch.from_numpy(aim.low), torch.from_numpy(aim.high), torch.from_numpy(aim.weights))
         miss = miss_variance(torch.from_numpy(aim.miss(y) ** 2), torch.from_numpy(variance), goal).numpy()
         return cls(aim, aim.weights / (miss + variance), margin)
 

@@ -18,4 +18,9 @@ def updated(model: Model, new: Rows) -> Model:
         note(f"The model stays as it was: these {len(new):,} runs would make it worse on those that it knew.")
         return model
     note(f"Learned from {len(new):,} runs.")
-    return replace(model, surrogate=surrogate, quality=replace(model.quality, runs=model.quality.runs + len(new)))
+    return replace(
+        model,
+        surrogate=surrogate,
+        support=model.support.with_runs(new),
+        quality=replace(model.quality, runs=model.quality.runs + len(new)),
+    )

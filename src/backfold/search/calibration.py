@@ -1,66 +1,87 @@
 """What held-out runs say about errors and verdicts. Their y are known to be reachable."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from backfold.learning.rows import Rows
-from backfold.search.assessment import Assessment
+from backfold.search.descent import Descent
 from backfold.search.goal import Goal
 from backfold.search.query import Query, Setting
 from backfold.search.ranking import CLOSE_ENOUGH
 from backfold.search.refinement import refine
-from backfold.search.region import Region
 from backfold.search.solver import DEFAULT_STEPS, Solver
-from backfold.spaces.space import Space
-from backfold.surrogates.surrogate import Surrogate
+from backfold.surrogates.validation import LEVEL, NORMAL_QUANTILE, Validation
 
 TOO_FAR = 0.5**2
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The share of the forward model's error that reaches designs, and the shortfalls that still count as a hit."""
+    """How near reachable targets are met.
+
+    Attributes
+    ----------
+    carry_over
+        The share of the forward model's variance that reaches designs.
+    one_pass_limit
+        The squared miss that they stay under without refinement.
+    explained
+        The miss that they stay under with it, in standard deviations of the model's error.
+    inflation
+        How many times larger the variance is for designs than for random runs.
+    """
 
     carry_over: float
     one_pass_limit: float
-    refined_limit: float
-
-    def reachable(self, best: Assessment, refined: bool) -> Tensor:
-        """For each target, whether any of its designs comes as close as held-out targets' designs do."""
-        limit = self.refined_limit if refined else self.one_pass_limit
-        return (best.shortfall <= limit).any(0)
+    explained: float = 1.0
+    inflation: float = 1.0
 
 
-def calibrate(propose: Callable[[Query, int], Tensor], surrogate: Surrogate, space: Space, rows: Rows) -> Calibration:
+def calibrate(
+    propose: Callable[[Query, int], Tensor], setting: Setting, rows: Rows, validation: Validation
+) -> Calibration:
     """Solve for the held-out rows' y, in one pass and refined, and see how close that comes."""
-    region = Region(space, np.zeros(space.width, bool), (), surrogate.anchors)
-    setting = Setting(surrogate, region, _carry_over(surrogate, region, rows))
-    query = Query(Goal.exactly(rows.y), setting)
-    one_pass, refined = (_shortfall_limit(Solver(propose, steps=steps), query) for steps in (0, DEFAULT_STEPS))
-    return Calibration(setting.carry_over, max(one_pass, refined), refined)
+    goal, surrogate = Goal.exactly(rows.y), setting.surrogate
+    refined = refine(setting.region.settle(rows.x[None]), goal, Descent(surrogate, setting.region, DEFAULT_STEPS))[0]
+    carry_over = _carry_over(setting, rows, refined)
+    one_pass = Solver(propose, steps=0).solve(Query(goal, replace(setting, carry_over=carry_over))).assessment
+    limit = 3 * torch.quantile(one_pass.shortfall, 0.98) + 4 * goal.mean(one_pass.variance).median()
+    y, variance, _ = surrogate.predict(refined, quick=False)
+    squares = (y - rows.y).square()
+    trust = 1 / (variance + squares.mean(1, keepdim=True))
+    explained = ((trust * squares).sum(1) / trust.sum(1) / variance.mean(1)).sqrt().quantile(0.97)
+    return Calibration(
+        carry_over, float(limit.clamp(CLOSE_ENOUGH, TOO_FAR)), float(explained.clamp(0.05, 3)), _inflation(validation)
+    )
 
 
-def _carry_over(surrogate: Surrogate, region: Region, rows: Rows) -> float:
+def _inflation(validation: Validation) -> float:
+    """A search picks designs for their extreme predictions, so go by the runs that it would have picked.
+
+    Those are the validated runs that were predicted highest and lowest in each output. Designs go further out
+    still, so the intervals must hold half of the runs that they would leave out.
+    """
+    order, count = validation.predicted.argsort(0), max(len(validation) // 10, 2)
+    scores = (validation.residuals.abs() / validation.variance.sqrt()).gather(
+        0, torch.cat([order[:count], order[-count:]])
+    )
+    scores = scores[scores > 0]
+    return float((scores.quantile((1 + LEVEL) / 2) / NORMAL_QUANTILE).square().clamp(1, 9)) if len(scores) else 1.0
+
+
+def _carry_over(setting: Setting, rows: Rows, refined: Tensor) -> float:
     """How much of the forward model's variance shows in a refined design's true error.
 
     With few outputs, all of it: the design absorbs the model's error. With many outputs and few parameters the
     errors mostly cancel, and what is left shows in how far refinement pulls a run away from its own x.
     """
-    x = refine(region.settle(rows.x[None]), Goal.exactly(rows.y), surrogate, region, DEFAULT_STEPS)[0]
-    y = surrogate(rows.x)
-    pulled = (surrogate(x) - y).square().mean(1).median()
+    y = setting.surrogate(rows.x)
+    pulled = (setting.surrogate(refined) - y).square().mean(1).median()
     # Noise does not cancel: it is in every cell, whereas what the model misses is in a few.
     noise = (y - rows.y).square().median()
-    variance = surrogate.uncertainty(rows.x).variance.mean(1).median()
-    return float(((2 * pulled + 4 * noise) / variance).clamp(1e-3, 1))
-
-
-def _shortfall_limit(solver: Solver, query: Query) -> float:
-    """A shortfall that reachable targets stay under."""
-    assessment = solver.solve(query)[2]
-    usual = 3 * torch.quantile(assessment.shortfall, 0.98) + 4 * query.goal.mean(assessment.variance).median()
-    return float(usual.clamp(CLOSE_ENOUGH, TOO_FAR))
+    variance = setting.surrogate.uncertainty(rows.x).variance.mean(1).median()
+    least = max(int(setting.region.free.sum()), 1) / y.shape[1]  # even errors that are independent leave so much
+    return min(max(float((2 * pulled + 4 * noise) / variance), least), 1)

@@ -12,25 +12,85 @@ from backfold.learning.patches import SPECTRUM_WIDTH
 from backfold.search.assessment import Assessment, assess
 from backfold.search.goal import Goal
 from backfold.search.region import Region
-from backfold.surrogates.surrogate import Prediction, Surrogate
+from backfold.search.response import Forward, Response
+from backfold.surrogates.support import Support
+from backfold.surrogates.surrogate import ROUNDING, Prediction, Surrogate
 
 CELLS_AT_ONCE = 1 << 21
 BIN, MOST_BINS = 4, 128
+LEAST_VARIANCE = 5e-11  # below which the rounding of a design, and of the model itself, takes over
+PRICE = 10  # spreads of an objective that missing the goal by one spread is worth, in choosing where to start
 
 
 @dataclass(frozen=True)
 class Setting:
-    """What all targets of a query share. `restricted` says that the region is smaller than the one trained on."""
+    """What all targets of a query share. `restricted` says that the region is smaller than the one trained on.
+
+    `carry_over` and `inflation` are measured in `calibration`.
+    """
 
     surrogate: Surrogate
     region: Region
     carry_over: float
     restricted: bool = False
     seed: int = 0
+    support: Support | None = None
+    response: Response | None = None
+    inflation: float = 1.0
+
+    @property
+    def forward(self) -> Forward:
+        """What gives the goal's coordinates."""
+        return self.response or self.surrogate
 
     @cached_property
     def anchor_outputs(self) -> Tensor:
-        return self.surrogate(self.region.anchors, rough=True)
+        return self.forward(self.region.anchors, rough=True)
+
+    @cached_property
+    def runs(self) -> tuple[Tensor, Tensor]:
+        """The x of the allowed runs, and their recorded values in the goal's coordinates."""
+        if self.support is None or (self.response and not self.response.conditions.isnan().all()):
+            return self.region.anchors[:0], self.anchor_outputs[:0]
+        runs = self.support.runs[self.region.holds(self.support.runs.x)]
+        y = runs.y.where(~runs.y.isnan(), self.surrogate(runs.x, rough=True)) if runs.y.isnan().any() else runs.y
+        return runs.x, self.response.extend(runs.x, y, torch.zeros_like(y), 1)[0] if self.response and len(y) else y
+
+    def predict(self, x: Tensor, quick: bool = False, wary: bool = False) -> Prediction:
+        """The forward model's prediction, but for a design that is one of the runs, what that run gave.
+
+        A `wary` one also allows for lying far from the runs, or beside a jump.
+        """
+        if quick or self.support is None:
+            return self.forward.predict(x, quick)
+        x = self.response.each(x) if self.response else x[..., None, :]
+        y, variance, extrapolation = self.surrogate.predict(x, quick)
+        variance = variance * self.inflation + LEAST_VARIANCE
+        if wary:
+            variance = variance + self.support.untested_variance(x, y, self.surrogate)
+        if not self.support.is_noisy and (known := ~(recorded := self.support.recorded(x)).isnan()).any():
+            y, variance = recorded.where(known, y), self.support.noise.where(known, variance)
+            extrapolation = extrapolation * ~known.all(-1)
+        if self.response:
+            y, variance = self.response.extend(x, y, variance)
+        return Prediction(y.flatten(-2), variance.flatten(-2).clamp(min=ROUNDING), extrapolation.amax(-1))
+
+    def is_run(self, x: Tensor) -> Tensor:
+        """For which designs `predict` gives what a run gave."""
+        assert self.support is not None
+        return ~self.support.recorded(x).isnan().any(-1) & (not self.support.is_noisy)
+
+    def hazards(self, x: Tensor, voids: bool = True) -> Tensor:
+        """The `Hazard` for each of the goal's coordinates. A formula has the worst of the outputs that it uses."""
+        assert self.support is not None
+        if self.response is None:
+            return self.support.hazards(x, self.surrogate, voids)
+        found, space = self.support.hazards(self.response.each(x), self.surrogate, voids), self.response.y_space
+        parts = [found]
+        for formula in self.response.formulas:
+            used = torch.from_numpy(space.per_coordinate([name in formula.names for name in space.names]))
+            parts.append((found * used).amax(-1, keepdim=True).expand(*found.shape[:-1], formula.width))
+        return torch.cat(parts, -1).flatten(-2)
 
 
 @dataclass(frozen=True)
@@ -46,59 +106,72 @@ class Query:
     @property
     def is_plain(self) -> bool:
         """Whether this is the kind of question that the networks were trained on."""
-        return self.goal.is_exact and not self.setting.restricted
+        return self.goal.is_exact and not self.setting.restricted and self.setting.response is None
 
     @cached_property
     def targets(self) -> Tensor:
         """A full y for each target, for methods that need one: the nearest anchor supplies what is left open."""
-        if self.goal.is_exact:
-            return self.goal.low
-        return self.goal.nearest(self.setting.anchor_outputs[self._nearest_anchors(1)[0]])
+        y, outputs = self.goal.low, self.setting.anchor_outputs if not self.goal.is_exact else None
+        if outputs is not None:
+            y = self.goal.nearest(outputs[self._nearest(outputs, 1)[0]])
+        return y if self.setting.response is None else y[:, : self.setting.response.y_space.width]
 
     def neighbours(self, count: int) -> Tensor:
-        """The allowed anchors whose predictions are closest to each target."""
-        return self.setting.region.anchors[self._nearest_anchors(count)]
+        """The allowed anchors whose predictions are best for each target."""
+        return self.setting.region.anchors[self._nearest(self.setting.anchor_outputs, count)]
+
+    def best_runs(self, count: int) -> Tensor:
+        """The allowed runs that are best for each target; fewer if there are not so many."""
+        x, y = self.setting.runs
+        return x[self._nearest(y, count)] if len(x) else x.new_zeros(0, len(self.goal), x.shape[1])
 
     def screen(self, x: Tensor) -> tuple[Prediction | None, Tensor]:
-        """A quick expected error (candidates, targets), good for sorting, with the prediction where it is final."""
-        surrogate, goal, carry_over = self.setting.surrogate, self.goal, self.setting.carry_over
-        if surrogate.is_sketch_precise:
-            y, variance, extrapolation = prediction = surrogate.predict(x)
-            return prediction, goal.mean(
-                (y - goal.nearest(y)).square_().add_(variance, alpha=carry_over)
-            ) + extrapolation
-        if goal.is_exact and goal.weights.shape[1] >= SPECTRUM_WIDTH:
+        """A quick score (candidates, targets), good for sorting, with the prediction where it is final."""
+        forward, goal, carry_over = self.setting.forward, self.goal, self.setting.carry_over
+        if not goal.is_exact and goal.climbs.any():
+            prediction = Prediction(forward(x, rough=True), *forward.uncertainty(x))
+            return prediction if forward.is_sketch_precise else None, assess(prediction, goal, carry_over).score
+        if forward.is_sketch_precise:
+            y, variance, extrapolation = prediction = forward.predict(x)
+            squares = (y - goal.nearest(y)).square_().add_(variance, alpha=carry_over)
+            return prediction, goal.mean(squares) + extrapolation
+        if goal.is_exact and self.setting.response is None and (width := goal.weights.shape[1]) >= SPECTRUM_WIDTH:
             # The rough model draws no narrow features, so the means of a few neighbouring outputs rank as well.
-            width = goal.weights.shape[1]
             size = max(BIN, math.ceil(width / MOST_BINS))
             bins = one_hot(torch.arange(width) // size, math.ceil(width / size))
             mix = bins * (goal.weights[0, :, None] / bins.sum(0)).sqrt()
-            misfit = surrogate.outline(x, mix).sub_(goal.low @ mix).square_().sum(-1)
+            misfit = self.setting.surrogate.outline(x, mix).sub_(goal.low @ mix).square_().sum(-1)
         else:
-            misfit = goal.misfit(surrogate(x, rough=True))
-        variance, extrapolation = surrogate.uncertainty(x, overall=True)
+            misfit = goal.misfit(forward(x, rough=True))
+        variance, extrapolation = forward.uncertainty(x, overall=True)
         return None, misfit + carry_over * variance[..., 0] + extrapolation
 
     def assess(self, x: Tensor, prediction: Prediction | None = None) -> tuple[Tensor, Assessment]:
-        """The predicted y for x, and the careful verdict on it."""
-        prediction = prediction or self.setting.surrogate.predict(x)
+        """The predicted y for x, and the careful assessment of it."""
+        prediction = prediction or self.setting.forward.predict(x)
         return prediction.y, assess(prediction, self.goal, self.setting.carry_over)
 
-    def _nearest_anchors(self, count: int) -> Tensor:
-        outputs = self.setting.anchor_outputs
+    def _nearest(self, outputs: Tensor, count: int) -> Tensor:
         count = min(count, len(outputs))
         parts = torch.arange(len(self.goal)).split(max(1, CELLS_AT_ONCE // len(outputs)))
         return torch.cat([_distances(self.goal[rows], outputs).topk(count, largest=False).indices for rows in parts]).T
 
 
 def _distances(goal: Goal, y: Tensor) -> Tensor:
-    """The misfit (targets, anchors), up to a constant for each target. Exact values need just two products."""
-    exact = goal.low == goal.high
-    weights = goal.weights * exact
-    total = weights @ y.square().T - 2 * (weights * torch.where(exact, goal.low, 0)) @ y.T
-    ranged = goal.weights * ~exact
-    for column in ranged.any(0).nonzero()[:, 0].tolist():
-        values = y[:, column].contiguous()
-        outside = values - values.clamp(goal.low[:, column, None], goal.high[:, column, None])
-        total.addcmul_(outside.square_(), ranged[:, column, None])
-    return total
+    """How badly each of y suits each target, (targets, rows of y). Values need just two products."""
+    plain = goal.valued if goal.period is None else goal.valued & (goal.period == 0)
+    weights, values = goal.weights * plain, torch.where(plain, goal.low, 0)
+    total = weights @ y.square().T - 2 * (weights * values) @ y.T
+    if goal.is_exact:
+        return total
+    others, least_room = goal.weights * ~plain, torch.full_like(total, 1.0)
+    for column in others.any(0).nonzero()[:, 0, None].tolist():
+        period = None if goal.period is None else goal.period[column]
+        part, outputs = Goal(goal.low[:, column], goal.high[:, column], others[:, column], period), y[:, None, column]
+        total += part.misfit(outputs).T
+        least_room = least_room.minimum(part.room(outputs)[..., 0].T)
+    misfit = (total + (weights * values.square()).sum(1, keepdim=True)).relu().sqrt()
+    height = (
+        least_room if goal.aims is None else goal.aims.heights(y[:, None]).amin(-1).T + PRICE * least_room.clamp(max=0)
+    )
+    return PRICE * misfit - height

@@ -21,7 +21,7 @@ def best_distinct(x: Tensor, score: Tensor, count: int, categorical: Array | boo
         best = score.min(0, keepdim=True).indices  # argmin is several times slower along this axis
         return best, torch.ones_like(best, dtype=torch.bool)
     rank = score.argsort(dim=0, stable=True).argsort(0)
-    tier = torch.where(score <= COMPARABLE * score.amin(0) + CLOSE_ENOUGH, NEW_CHOICE, DIFFERENT)
+    tier = torch.where(score <= COMPARABLE * score.amin(0).relu() + CLOSE_ENOUGH, NEW_CHOICE, DIFFERENT)
     is_choice = torch.tensor(categorical)
     chosen, distinct = [], []
     for _ in range(count):

@@ -9,13 +9,14 @@ from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError
-from backfold.search.constraints import Constraint
+from backfold.search.formulas import Comparison, Formula, constant
 from backfold.spaces.space import Numbers, Space
 
 ROUNDING = 1e-11
 MARGIN = 1e-5  # how far inside an inequality to land, so that float32 cannot push a design back out
 NEWTON_STEPS = 30
 GRID_MOVES = 12
+LONGEST_STEP = 1.0
 
 
 class Region:
@@ -24,18 +25,25 @@ class Region:
     Constraints are measured in float64, as about the distance in coordinates by which they are broken.
     """
 
-    def __init__(self, space: Space, banned: Array, constraints: Sequence[Constraint], anchors: Tensor) -> None:
+    def __init__(self, space: Space, banned: Array, constraints: Sequence[Comparison], anchors: Tensor) -> None:
         self.space, self.banned, self.constraints = space, banned, constraints
+        self.walls = torch.from_numpy(np.where(space.endless, [[-np.inf], [np.inf]], space.box))
         self.lower, self.upper = torch.from_numpy(space.box).float()
         self.free = (space.box[1] > space.box[0]) & ~space.categorical
         self.discrete = bool(space.stepped.any() or space.categorical.any())
         self._anchors = anchors
         if constraints:
+            self._excesses = [constraint.difference for constraint in constraints]
             self._equal = np.array([constraint.equal for constraint in constraints])
             self._allowance = np.array([-ROUNDING if constraint.strict else ROUNDING for constraint in constraints])
             self._steepness = np.ones(len(constraints))
             slopes = np.ma.masked_invalid(np.linalg.norm(self.linearise(anchors[:256].double().numpy())[1], axis=-1))
             self._steepness = np.ma.masked_equal(slopes, 0).mean(axis=0).filled(1)
+
+    @classmethod
+    def whole(cls, space: Space, anchors: Tensor) -> "Region":
+        """All that a model allows."""
+        return cls(space, np.zeros(space.width, bool), relation_constraints(space), anchors)
 
     @cached_property
     def anchors(self) -> Tensor:
@@ -64,6 +72,50 @@ class Region:
         beyond = ((x >= self.upper).double() - (x <= self.lower).double()).numpy()
         return self.space.decode(x.numpy() + 1e-6 * (1 + abs(self.space.box).max(0)) * beyond * ~self.space.endless)
 
+    def newton_step(
+        self, x: Tensor, gradient: Tensor, curvature: Tensor, movable: Array, damping: Tensor | float = 1e-10
+    ) -> tuple[Tensor, Tensor]:
+        """The step (rows, x width) along the bounds and constraints that it would cross, and its promised gain.
+
+        The gradient and the curvature are float64, and have only the movable coordinates.
+        """
+        columns = torch.from_numpy(movable)
+        (lower, upper), place = self.walls[:, columns], x[:, columns]
+        free = ~(((place <= lower + 1e-6) & (gradient > 0)) | ((place >= upper - 1e-6) & (gradient < 0)))
+        if self.constraints:  # a constraint can turn a step away from a bound that the gradient points at
+            free = torch.ones_like(free)
+        size = (curvature.diagonal(dim1=1, dim2=2) * free).mean(1, keepdim=True) + 1e-100
+        curvature = curvature + torch.diag_embed((torch.as_tensor(damping)[..., None] * size).expand_as(gradient))
+
+        def solved(gradient: Tensor, curvature: Tensor) -> Tensor:
+            held = curvature * (free[:, None] & free[..., None]) + torch.diag_embed(size * ~free)
+            return -torch.linalg.solve_ex(held, gradient * free).result.nan_to_num()
+
+        step, pull = solved(gradient, curvature), gradient
+        if self.constraints:
+            excess, normals = (torch.from_numpy(part) for part in self.linearise(x.double().numpy()))
+            excess, normals, active = (
+                excess.nan_to_num(),
+                normals[..., columns],
+                torch.zeros_like(excess, dtype=torch.bool),
+            )
+            for _ in range(3):
+                crossed = torch.from_numpy(self.broken((excess + (normals @ step[..., None])[..., 0]).numpy()) > 0)
+                walls, active = normals * (crossed & ~active)[..., None], active | crossed
+                stiff = 1e4 * size[..., None] * walls.mT
+                pull, curvature = pull + (stiff @ excess[..., None])[..., 0], curvature + stiff @ walls
+                step = solved(pull, curvature)
+                free &= ~(((place <= lower + 1e-6) & (step < 0)) | ((place >= upper - 1e-6) & (step > 0)))
+            step = solved(pull, curvature)
+        whole = step.new_zeros(x.shape)
+        whole[:, columns] = step / (step.norm(dim=1, keepdim=True) / LONGEST_STEP).clamp(min=1)
+        return whole, -(gradient * step).sum(1)
+
+    def holds(self, x: Tensor) -> Tensor:
+        """Which designs (rows, x width) are allowed as they are, but for the rounding of a table's digits."""
+        rows, allowed = self._repair(x.double().numpy())
+        return torch.from_numpy(allowed & (abs(rows - x.numpy()).max(1) < (0.05 if self.space.relations else 1e-5)))
+
     def grid_neighbours(self, x: Array) -> Array:
         """(moves, rows, width): each row with one stepped parameter moved one step either way."""
         steps = self.space.per_coordinate([column.step or 0 for column in self.space.columns])
@@ -85,8 +137,8 @@ class Region:
         return np.nan_to_num(breach, nan=1e6, posinf=1e6).clip(min=0)
 
     def _excess(self, x: Array) -> Array:
-        numbers = self.space.unscaled(x)
-        return np.stack([constraint.excess(numbers) for constraint in self.constraints], -1) / self._steepness
+        numbers = self.space.unscaled(torch.from_numpy(x))
+        return torch.cat([excess(numbers, numbers) for excess in self._excesses], -1).numpy() / self._steepness
 
     def _breach(self, x: Array) -> Array:
         return self.broken(self._excess(x)).sum(-1)
@@ -146,3 +198,16 @@ class Region:
                 needed = rest
         names = " and ".join(repr(text) for text in dict.fromkeys(constraint.text for constraint in needed))
         return InputError(f"No design within the bounds, steps and fixed values satisfies {names}; relax one of them.")
+
+
+def relation_constraints(space: Space) -> list[Comparison]:
+    """The relations that all runs keep, for a region to keep among its other constraints."""
+
+    def total(row: Tensor) -> Formula:
+        return Formula(lambda x, y, fine: x @ row[:, None])
+
+    rows = torch.from_numpy(space.relation_matrix)
+    return [
+        Comparison(str(relation), total(row), constant(relation.total), equal=True)
+        for relation, row in zip(space.relations, rows, strict=True)
+    ]

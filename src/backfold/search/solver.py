@@ -2,22 +2,43 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
-from backfold.search.assessment import Assessment
+from backfold.search.ascent import Ascent
+from backfold.search.assessment import ON_TARGET, Assessment
+from backfold.search.descent import Descent
+from backfold.search.pareto import pareto_front
 from backfold.search.query import Query
 from backfold.search.ranking import best_distinct, take
 from backfold.search.refinement import refine
-from backfold.search.tolerance import added_error
+from backfold.search.tolerance import made
 from backfold.surrogates.surrogate import Prediction
 
 DEFAULT_STEPS = 10
 MOST_PROPOSALS = 1000
 SPARE_STARTS = 8
+GOOD = 0.1  # the model's error, as a share of y's spread, beyond which a hit on the model means little
+COMFORTABLE = 0.05  # room inside a range, as a share of y's spread, that no other search need better
+HAZARD = 0.01  # the cost of lying beside a jump or failed runs, as a squared miss
+THOROUGH = (48, 0.6), (12, 1.5), (4, 3.0)  # how many designs go on for how many times the usual steps
+
+
+class Found(NamedTuple):
+    """Designs (proposals, targets, x width), their predictions and assessment, and their yields under a tolerance."""
+
+    x: Tensor
+    y: Tensor
+    assessment: Assessment
+    yields: Tensor | None = None
+
+    def take(self, index: Tensor) -> "Found":
+        yields = None if self.yields is None else take(self.yields, index)
+        return Found(take(self.x, index), take(self.y, index), self.assessment.take(index), yields)
 
 
 @dataclass(frozen=True)
@@ -35,61 +56,129 @@ class Solver:
         if self.proposals > MOST_PROPOSALS:
             raise InputError(f"A target can have at most {MOST_PROPOSALS} proposals; ask for fewer.")
 
-    def solve(self, query: Query) -> tuple[Tensor, Tensor, Assessment]:
-        """Designs (proposals, targets, x width), best first, with their predictions and assessment."""
-        wanted = self.proposals + (SPARE_STARTS if self.steps else 0)
-        x = query.setting.region.settle(self.propose(query, wanted))
-        if not query.is_plain:
-            x = torch.cat([x, query.neighbours(wanted)])
-        prediction = None
-        if self.steps:
-            x = self._improve(x, query)
-        elif self.tolerance is not None:
-            x = self._best(x, query)[0]
+    def solve(self, query: Query) -> Found:
+        """Best first. A refined first design is the same however many are asked for."""
+        aims = query.goal.aims
+        if aims is not None and aims.count > 1:
+            fronts = (
+                pareto_front(query[row : row + 1], self.proposals, self.steps, self.tolerance)
+                for row in range(len(query.goal))
+            )
+            return self.assess(torch.cat(list(fronts), 1), query)
+        if not self.steps:
+            return self._one_pass(query)
+        best = self._search(query, 1)
+        if self.proposals == 1:
+            return self.assess(best, query)
+        found = self.assess(torch.cat([best, self._search(query, self.proposals)]), query)
+        score = found.assessment.score.index_fill(0, torch.tensor(0), -torch.inf)
+        index = best_distinct(found.x, score, self.proposals, query.setting.region.space.categorical)[0]
+        return found.take(take(index, take(score, index).argsort(dim=0, stable=True)))
+
+    def assess(self, x: Tensor, query: Query, prediction: Prediction | None = None) -> Found:
+        setting, goal = query.setting, query.goal
+        prediction = prediction or setting.predict(x, quick=not self.steps)
+        if (
+            self.steps
+            and setting.support is not None
+            and (setting.support.jumps.any() or len(setting.support.failures))
+        ):
+            is_risky = (setting.hazards(x, voids=False) * goal.asked).any(-1)
+            prediction = prediction._replace(extrapolation=prediction.extrapolation + HAZARD * is_risky)
+        y, assessment = query.assess(x, prediction)
+        if self.tolerance is None:
+            return Found(x, y, assessment)
+        return Found(x, y, *made(x, query, assessment, prediction.variance, self.tolerance))
+
+    def _one_pass(self, query: Query) -> Found:
+        x, prediction = self._starts(query, self.proposals), None
+        if self.tolerance is not None:
+            x = self._best(x, query, self.proposals)[0].x
         elif len(x) != self.proposals:
             x, prediction = _shortlist(x, query, self.proposals)
+        found = self.assess(x, query, prediction)
+        return found if self.proposals == 1 else found.take(found.assessment.score.argsort(dim=0, stable=True))
 
-        y, assessment = self._assess(x, query, prediction)
-        if self.proposals == 1:
-            return x, y, assessment
-        order = assessment.score.argsort(dim=0, stable=True)
-        parts = (take(part, order) for part in (assessment.miss, assessment.variance, assessment.extrapolation))
-        return take(x, order), take(y, order), Assessment(query.goal, *parts)
+    def _starts(self, query: Query, count: int) -> Tensor:
+        if not query.goal.is_exact and not query.goal.weights.any():  # only an objective, which no method knows
+            return query.neighbours(count)
+        x = query.setting.region.settle(self.propose(query, count))
+        return x if query.is_plain else torch.cat([x, query.neighbours(count)])
 
-    def _improve(self, starts: Tensor, query: Query) -> Tensor:
-        """Refine the best few starts; search wider only for targets that still lack good, distinct designs."""
-        first = _shortlist(starts, query, min(len(starts), self.proposals + 1))[0]
-        first = self._refine(first, query)
-        x, settled = self._best(first, query)
+    def _search(self, query: Query, count: int) -> Tensor:
+        """Refine the best few starts; search wider, and then thoroughly, only for the targets that need it."""
+        starts = self._starts(query, count + SPARE_STARTS)
+        first = self._refine(_shortlist(starts, query, min(len(starts), count + 1))[0], query)
+        found, settled = self._best(first, query, count)
         # A design that meets the target may still be a fragile one, or have an equal in another material.
-        has_alternatives = self.proposals > 1 and bool(query.setting.region.space.categorical.any())
-        rows = (~settled | (self.tolerance is not None or has_alternatives)).nonzero()[:, 0]
+        has_alternatives = count > 1 and bool(query.setting.region.space.categorical.any())
+        x, rows = found.x, (~settled | (self.tolerance is not None or has_alternatives)).nonzero()[:, 0]
         if not len(rows):
             return x
 
-        query = query[rows]
-        neighbours = query.neighbours(3 * self.proposals + SPARE_STARTS)
-        more = torch.cat([starts[:, rows], neighbours, *_other_choices(x[0, rows], query)])
-        if not query.setting.surrogate.is_sketch_precise:
-            more = _shortlist(self._refine(more, query, rough=True), query, self.proposals + 2)[0]
-        x[:, rows] = self._best(torch.cat([first[:, rows], self._refine(more, query)]), query)[0]
+        query, runs = query[rows], query[rows].best_runs(2)
+        more = torch.cat(
+            [starts[:, rows], query.neighbours(3 * count + SPARE_STARTS), runs, *_other_choices(x[0, rows], query)]
+        )
+        if not query.setting.forward.is_sketch_precise:
+            more = _shortlist(self._refine(more, query, rough=True), query, count + 2)[0]
+        found = self._best(torch.cat([first[:, rows], self._refine(more, query), runs]), query, count)[0]
+        x[:, rows] = found.x
+        if count == 1 and len(hard := _out_of_reach(found.assessment).nonzero()[:, 0]):
+            x[:, rows[hard]] = self._thorough(found.x[:, hard], query[hard])
         return x
 
-    def _refine(self, x: Tensor, query: Query, rough: bool = False) -> Tensor:
-        return refine(x, query.goal, query.setting.surrogate, query.setting.region, self.steps, rough)
+    def _thorough(self, best: Tensor, query: Query) -> Tensor:
+        """Many starts on the precise model, of which ever fewer go on for ever longer."""
+        count = THOROUGH[0][0]
+        x = torch.cat([query.best_runs(count // 2), query.neighbours(count)])[:count]
+        for count, length in THOROUGH:
+            x = x if len(x) <= count else self._best(x, query, count)[0].x
+            x = replace(self, steps=round(length * self.steps))._refine(x, query, climb=length > 1)
+        return self._best(torch.cat([best, x]), query, 1)[0].x
 
-    def _best(self, x: Tensor, query: Query) -> tuple[Tensor, Tensor]:
-        """The proposals among x, and for which targets they are distinct and as good as the model can tell."""
-        assessment = self._assess(x, query)[1]
-        index, distinct = best_distinct(x, assessment.score, self.proposals, query.setting.region.space.categorical)
-        good = assessment.shortfall <= query.goal.mean(assessment.variance)
-        return take(x, index), (distinct & take(good, index)).all(0)
+    def _refine(self, x: Tensor, query: Query, rough: bool = False, climb: bool = True) -> Tensor:
+        """Meet the goal, and then climb; a climb is kept only where it scores better."""
+        forward, region, goal = query.setting.forward, query.setting.region, query.goal
+        descent = Descent(forward, region, self.steps, rough)
+        if goal.aims is not None:
+            return refine(x, goal, Ascent(query.setting, 2 * self.steps, rough, 1e-4, scatter=self.tolerance))
+        x = refine(x, goal, descent)
+        if climb and len(rows := goal.climbs.nonzero()[:, 0]):
+            climbed = refine(
+                x[:, rows], goal[rows], Ascent(query.setting, self.steps, rough, 3e-3, scatter=self.tolerance)
+            )
+            if goal.valued.any():
+                climbed = refine(climbed, goal[rows], descent)
+            both = torch.stack([x[:, rows], climbed]).flatten(1, 2)
+            each = query[rows.repeat(len(x))]
+            score = each.screen(both)[1] if rough else self.assess(both, each).assessment.score
+            x[:, rows] = take(both, score.argmin(0, keepdim=True)).view_as(climbed)
+        return x
 
-    def _assess(self, x: Tensor, query: Query, prediction: Prediction | None = None) -> tuple[Tensor, Assessment]:
-        y, assessment = query.assess(x, prediction or query.setting.surrogate.predict(x, quick=not self.steps))
-        if self.tolerance is None:
-            return y, assessment
-        return y, replace(assessment, variance=assessment.variance + added_error(x, query, self.tolerance))
+    def _best(self, x: Tensor, query: Query, count: int) -> tuple[Found, Tensor]:
+        """The best of x, and for which targets they are distinct and as good as need be."""
+        found, goal = self.assess(x, query), query.goal
+        index, distinct = best_distinct(x, found.assessment.score, count, query.setting.region.space.categorical)
+        best = (found := found.take(index)).assessment
+        good = best.is_met & (goal.mean(best.variance) < GOOD**2) & _is_roomy(best) & (goal.aims is None)
+        return found, (distinct & good).all(0)
+
+
+def _out_of_reach(best: Assessment) -> Tensor:
+    """For which targets another basin could hold a clearly better design."""
+    goal = best.goal
+    variance = goal.mean(best.variance)
+    missed = best.shortfall > (9 * variance).clamp(ON_TARGET**2, GOOD**2)
+    return (missed | ~_is_roomy(best) | (goal.aims is not None))[0]
+
+
+def _is_roomy(best: Assessment) -> Tensor:
+    """Whether there is so much room, or so nearly all that a narrow range has, that no other search need better it."""
+    goal = best.goal
+    if goal.is_exact:
+        return best.room > 0
+    return best.room > ((goal.high - goal.low).masked_fill(~goal.ranged, torch.inf).amin(-1) / 4).clamp(max=COMFORTABLE)
 
 
 def _shortlist(x: Tensor, query: Query, count: int) -> tuple[Tensor, Prediction | None]:

@@ -1,7 +1,7 @@
 """From the user's x and y to clean, scaled training and held-out rows."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from backfold.notes import note, warn
 from backfold.spaces.output_scaling import output_space
 from backfold.spaces.parameter_survey import parameter_space, row_ranks, survey_parameters
 from backfold.spaces.periods import ROWS_SURVEYED, declared_periods, wrapping_outputs
+from backfold.spaces.relations import find_relations
 from backfold.spaces.screening import wild_cells
 from backfold.spaces.space import Space, as_choice
 
@@ -41,17 +42,22 @@ class Declared:
     noise: Any = None
     relative_noise: Any = None
     periodic: Any = None
+    keep_wild: bool = False
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Coordinates as float32, NaN where an output is missing. The first `held_out` rows are for checks."""
+    """Coordinates as float32, NaN where an output is missing. The first `held_out` rows are for checks.
+
+    `failed` holds the x of the runs that have no output at all.
+    """
 
     x: Array
     y: Array
     held_out: int
     x_space: Space
     y_space: Space
+    failed: Array
 
 
 def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
@@ -66,29 +72,36 @@ def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
     bounds, steps = by_column(declared.bounds, x_names, "bounds"), by_column(declared.steps, x_names, "steps")
     log = _selected(declared.log, x_names)
     _adopt(declared_parameters(x), bounds, steps, log, categorical)
-    x_columns, x_values = _numbers(x_table, x_names, categorical)
+    x_columns, x_values = _numbers(x_table, x_names, categorical, declared.keep_wild)
     if x_values.dtype.kind == "c" and np.nan_to_num(x_values.imag).any():
         raise InputError("Only outputs can be complex; give a parameter's real and imaginary parts a column each.")
     x_values = x_values.real
-    y_columns, y_values = _numbers(y_table, y_names, categorical)
+    y_columns, y_values = _numbers(y_table, y_names, categorical, declared.keep_wild)
     del x_table, y_table  # they may be copies as large as the data
 
     rows = _usable_rows(x_values, y_values, y_names)
     stated = declared_periods(by_column(declared.periodic, [*x_names, *y_names], "periodic"), x_columns + y_columns)
     x_periods, y_periods = ({name: stated[name] for name in names if stated.get(name)} for names in (x_names, y_names))
-    x_columns = survey_parameters(x_columns, x_values[rows], bounds, steps, log, x_periods)
+    plain = [index for index, c in enumerate(x_columns) if not (c.choices or c.name in log or c.name in x_periods)]
+    relations = find_relations([x_names[index] for index in plain], x_values[rows][:, plain]) if plain else ()
+    if relations:
+        note(f"Every run has {' and '.join(map(str, relations))}, so designs and draws keep to that.")
+    related = {name for relation in relations for name in relation.coefficients}
+    x_columns = survey_parameters(x_columns, x_values[rows], bounds, steps, log, x_periods, related)
     rows, held_out = _split(rows, x_values[rows], seed)
     training = rows[held_out:]
-    x_space = parameter_space(x_columns, x_values[training], x_periods)
+    x_space = replace(parameter_space(x_columns, x_values[training], x_periods), relations=relations)
     coordinates = _encoded(x_space, x_values, rows)
     open_columns = [index for index, name in enumerate(y_names) if name not in stated]
     sample = y_values[rows[:ROWS_SURVEYED]][:, open_columns]
     y_periods |= wrapping_outputs([y_columns[index] for index in open_columns], coordinates[:ROWS_SURVEYED], sample)
+    failed = np.flatnonzero(~np.isnan(x_values).any(axis=1) & np.isnan(y_values).all(axis=1))
+    failed = _encoded(x_space, x_values, np.random.default_rng(seed).permutation(failed))
     stated_noise = {"noise": declared.noise, "relative noise": declared.relative_noise}
     noise = np.array([numbers_by_column(given, y_names, what, default=0) for what, given in stated_noise.items()])
     noise *= [not column.choices for column in y_columns]
     y_space = output_space(y_columns, y_values, training, y_periods, noise)
-    dataset = Dataset(coordinates, _encoded(y_space, y_values, rows), held_out, x_space, y_space)
+    dataset = Dataset(coordinates, _encoded(y_space, y_values, rows), held_out, x_space, y_space, failed)
     _name_constants(dataset.x, x_space, "parameter")
     _name_constants(dataset.y, y_space, "output")
     return dataset
@@ -127,7 +140,7 @@ def _selected(specs: Sequence[str], names: Sequence[str]) -> set[str]:
 
 
 def _numbers(
-    table: NamedValues, names: Sequence[str], categorical: Collection[str]
+    table: NamedValues, names: Sequence[str], categorical: Collection[str], keep_wild: bool
 ) -> tuple[tuple[Parameter, ...], Array]:
     """The columns, and their values with categories as codes and unusable cells as NaN."""
     # A large table of plain numbers is copied only if a cell must change.
@@ -136,11 +149,12 @@ def _numbers(
         found = [_column(name, cells, name in categorical) for name, cells in zip(names, values.T, strict=True)]
         columns, values = [column for column, _ in found], np.array([cells for _, cells in found]).T
     unusable = np.isinf(values)
-    if wild := wild_cells(values.real + values.imag if values.dtype.kind == "c" else values):
+    if wild := [] if keep_wild else wild_cells(values.real + values.imag if values.dtype.kind == "c" else values):
         column_index, rows = wild[0]
         warn(
             f"Set aside {sum(len(rows) for _, rows in wild)} wild values in {listing(names[i] for i, _ in wild)}, "
-            f"such as {values[rows[0], column_index]:g} in run {rows[0] + 1}."
+            f"such as {values[rows[0], column_index]:g} in run {rows[0] + 1}. "
+            "If they are real, give keep_wild=True or --keep-wild."
         )
     for index, rows in wild:
         unusable[rows, index] = True

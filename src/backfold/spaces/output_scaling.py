@@ -34,7 +34,9 @@ def output_space(
     groups = bands(pd.DataFrame(sample.real + sample.imag))
     knee, scale = np.zeros((2, len(columns)))
     for band in (band for band in groups if not is_planar[band].any()):
-        knee[band] = _knee(pd.DataFrame(abs(sample[:, band])).max(axis=1).dropna().to_numpy())
+        cells = pd.DataFrame(sample[:, band].real)
+        is_one_signed = band.stop - band.start == 1 and cells.min().item() * cells.max().item() > 0
+        knee[band] = _knee(cells.abs().max(axis=1).dropna().to_numpy(), is_one_signed)
         if noise[1, band].all() and (lowest := np.nanquantile(sample[:, band].real, 0.01)) > 0:
             # Under relative noise a small value says as much as a large one, down to where absolute noise takes over.
             knee[band] = max(lowest, np.median(noise[0, band] / noise[1, band]))
@@ -85,12 +87,14 @@ def bands(frame: pd.DataFrame) -> list[slice]:
     return [part for band in found for part in ([band] if band.stop - band.start >= 6 else singles[band])]
 
 
-def _knee(sizes: Array) -> float:
+def _knee(sizes: Array, is_one_signed: bool) -> float:
     """Where a logarithmic scale should start if the sizes spread over many decades, else 0."""
     if not len(sizes):
         return 0.0
     low, middle, high = np.quantile(sizes, [0.01, 0.5, 0.99])
     if not 0 < 50 * middle < high:
         return 0.0
+    if is_one_signed:
+        return max(low, 1e-30 * high)
     # As many decades below the middle as there are above it; further down lie zero crossings and noise.
     return max(low, middle * (middle / high), 1e-30 * high)

@@ -25,6 +25,7 @@ def survey_parameters(
     steps: Mapping[str, Any],
     log: Collection[str],
     periods: Mapping[str, float],
+    related: Collection[str],
 ) -> tuple[Parameter, ...]:
     """Fill in each number's bounds, step and scale from the values (categories as codes) and the user's word."""
     levels = [np.unique(cells) for cells in values.T]
@@ -49,7 +50,8 @@ def survey_parameters(
                 note(f"Designs keep {name} in steps of {step:g}, as the runs do; a step of 0 frees it.")
             low = _first_on_grid(name, low, high, step, distinct)
         lower, upper = np.quantile(cells, [0.25, 0.75])
-        is_log = name in log or (min(low, distinct[0]) > 0 and upper > 6 * lower and name not in periods)
+        may_be_log = min(low, distinct[0]) > 0 and name not in periods and name not in related
+        is_log = name in log or (may_be_log and upper > 6 * lower)
         surveyed.append(Parameter(name, low, high, step if step and low < high else None, bool(is_log and low < high)))
     return tuple(surveyed)
 
@@ -98,15 +100,15 @@ def _bounds(name: str, distinct: Array, given: Any) -> tuple[float, float]:
 
 
 def _step(distinct: Array, rows: int, is_sweep: bool) -> float:
-    """The spacing of a parameter that was drawn from a few evenly spaced values, else 0."""
+    """The spacing of a parameter that was drawn from a few evenly spaced values, 1 for a few whole ones, else 0."""
     if not 1 < len(distinct) <= min(MOST_LEVELS, rows / 3):
         return 0.0
     gaps = np.diff(distinct)
     step = float(f"{(distinct[-1] - distinct[0]) / len(gaps):.12g}")
     is_count = step == 1 and distinct[0] in (0, 1, 2) and len(distinct) <= 12
-    if not np.allclose(gaps / step, 1, atol=1e-6) or (is_sweep and not is_count and len(distinct) > 2):
-        return 0.0
-    return step
+    if not np.allclose(gaps / step, 1, atol=1e-6):
+        return float((distinct == distinct.round()).all() and abs(distinct).max() < 1e6)
+    return 0.0 if is_sweep and not is_count and len(distinct) > 2 else step
 
 
 def _first_on_grid(name: str, low: float, high: float, step: float, distinct: Array) -> float:

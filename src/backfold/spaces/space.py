@@ -17,6 +17,7 @@ from backfold.data.arrays import Array
 from backfold.data.numbers import as_number, to_complex, to_number
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing
+from backfold.spaces.relations import Relation
 
 FARTHEST = 1e12  # in coordinates; squares of this still fit float32
 Numbers = TypeVar("Numbers", Array, Tensor)
@@ -52,6 +53,7 @@ class Space:
     knee: Array
     periods: Mapping[str, float] = field(default_factory=dict)
     planar: frozenset[str] = frozenset()
+    relations: tuple[Relation, ...] = ()
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -116,6 +118,12 @@ class Space:
         """`limits` as coordinates."""
         return self.scaled(self.limits)
 
+    @cached_property
+    def relation_matrix(self) -> Array:
+        """The coefficients (relations, width) of the numbers in each relation."""
+        rows = [[relation.coefficients.get(name, 0.0) for name in self.names] for relation in self.relations]
+        return self.per_coordinate(np.reshape(rows, (-1, len(self.names))))
+
     # The maps. Training, search and export all use these.
 
     @_also_on_arrays
@@ -144,15 +152,17 @@ class Space:
 
     @_also_on_arrays
     def rounded(self, numbers: Tensor) -> Tensor:
-        """The nearest allowed numbers: inside the bounds, on the grids, and one choice of each category."""
+        """The nearest allowed numbers: inside the bounds, on the grids and relations, and one of the choices."""
         given, numbers = numbers, self._wrapped(numbers)
         if self.stepped.any():
+            numbers = self._related(numbers, ~self.categorical)
             step, decimals = (_like(numbers, part) for part in (np.where(self.stepped, self._step, 1), self._decimals))
             low = _like(numbers, np.where(self.stepped, self.limits[0], 0))
             on_grid = ((low + step * ((numbers - low) / step).round()) * decimals).round() / decimals
             numbers = torch.where(_like(numbers, self.stepped), on_grid, numbers)
         if np.isfinite(self.limits).any():  # outputs have no bounds, and clipping costs as much as all the rest
             numbers = numbers.clamp(*(_like(numbers, ends) for ends in self.limits))
+        numbers = self._related(numbers, ~self.stepped)
         for column, span in zip(self.columns, self.spans, strict=True) if self.categorical.any() else ():
             if column.choices:
                 chosen = given[..., span].argmax(-1, keepdim=True).double() == _like(numbers, self._place[span])
@@ -164,9 +174,10 @@ class Space:
         return self.scaled(self.rounded(self.unscaled(coordinates))).to(coordinates.dtype)
 
     def clamp(self, coordinates: Tensor) -> Tensor:
-        """The nearest coordinates inside the bounds, grids and choices aside."""
-        if self.periods:
-            coordinates = self.scaled(self._wrapped(self.unscaled(coordinates))).to(coordinates.dtype)
+        """The nearest coordinates inside the bounds and on the relations, grids and choices aside."""
+        if self.periods or self.relations:
+            numbers = self._related(self._wrapped(self.unscaled(coordinates)), ~self.categorical)
+            coordinates = self.scaled(numbers).to(coordinates.dtype)
         return coordinates.clamp(*(_like(coordinates, ends).to(coordinates.dtype) for ends in self.box))
 
     def overshoot(self, coordinates: Tensor) -> Tensor:
@@ -185,6 +196,21 @@ class Space:
             return numbers
         knee = _like(numbers, np.where(self.knee > 0, self.knee, 1))
         return torch.where(_like(numbers, self.knee > 0), warp(numbers, knee), numbers)
+
+    def _related(self, numbers: Tensor, movable: Array) -> Tensor:
+        """Moved onto each relation in turn by the least step, sliding along the bounds."""
+        if not self.relations:
+            return numbers
+        low, high = (_like(numbers, ends) for ends in self.limits)
+        rounds = min(max(len(relation.coefficients) for relation in self.relations), 8) * min(len(self.relations), 4)
+        numbers = numbers.clamp(low, high)
+        for relation, row in [*zip(self.relations, self.relation_matrix, strict=True)] * rounds:
+            normal, way = _like(numbers, row), _like(numbers, row * movable * self.scale**2)
+            excess = (numbers * normal).sum(-1, keepdim=True) - relation.total
+            way = way * torch.where(excess * way > 0, numbers > low, numbers < high).double()
+            length = (way * normal).sum(-1, keepdim=True)
+            numbers = (numbers - way * excess / (length + (length == 0).double())).clamp(low, high)
+        return numbers
 
     def _wrapped(self, numbers: Tensor) -> Tensor:
         """Periodic numbers moved by whole periods to where the bounds are."""

@@ -14,7 +14,7 @@ from backfold.learning.sampler import Sampler
 from backfold.spaces.space import Space
 from backfold.surrogates.embedding import Embedding
 from backfold.surrogates.training_set import TrainingSet
-from backfold.surrogates.uncertainty import SMALLEST_ERROR, Uncertainty, UncertaintyNetwork
+from backfold.surrogates.uncertainty import Uncertainty, UncertaintyNetwork
 from backfold.surrogates.validation import Validation
 
 ROWS_PER_THREAD = 3072
@@ -129,7 +129,7 @@ class Surrogate(nn.Module, ABC):
     def predict(self, x: Tensor, quick: bool = True) -> Prediction:
         """y and how far to trust it, by the quick estimate or by the calibrated variance."""
         variance, extrapolation = self.uncertainty(x)
-        return Prediction(self(x), variance if quick else self.variance(x) + SMALLEST_ERROR**2, extrapolation)
+        return Prediction(self(x), variance if quick else self.variance(x).clamp(min=ROUNDING), extrapolation)
 
     def outline(self, x: Tensor, mix: Tensor) -> Tensor:
         """The rough y times `mix` (y width, fewer), without the cost of y itself."""

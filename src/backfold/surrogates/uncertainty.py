@@ -13,8 +13,8 @@ from backfold.surrogates.training_set import TrainingSet
 
 SMALLEST_ERROR = 1e-5  # of y's spread; float32 resolves little less
 LOG_RANGE = -4.0, 10.0
-# Distances beyond the runs, in standard deviations of x: well inside, far enough to doubt, and still unpunished.
-INSIDE, AWAY, LEEWAY = -0.25, 0.0, 0.05
+# Distances beyond the runs, in standard deviations of x: well inside, and still unpunished.
+INSIDE, LEEWAY = -0.25, 0.05
 
 
 class Uncertainty(NamedTuple):
@@ -54,9 +54,9 @@ class UncertaintyNetwork(nn.Module):
 
         Away from the runs there are no residuals, so the disagreement with a second network stands in for them.
         """
-        x, beyond = runs.sampler.probes(12 * _steps(runs))
-        probes = Rows(runs.embedding(x), beyond)
-        away = probes.x[probes.y > AWAY][: len(training) // 2]
+        x, coverage = runs.sampler.probes(12 * _steps(runs)), runs.sampler.coverage
+        probes = Rows(runs.embedding(x), coverage.void(x))
+        away = probes.x[coverage.beyond(x) > 0][: len(training) // 2]
         size = _size(held_out.y)
         guessed = (disagreement(away).abs() / _size(disagreement(held_out.x)).maximum(size)).clamp(min=1)
         seen = torch.cat([(rows.y.abs() + SMALLEST_ERROR) / _size(rows.y) for rows in (held_out, training)])
@@ -68,9 +68,9 @@ class UncertaintyNetwork(nn.Module):
     def imitate(self, variance: Callable[[Tensor], Tensor], runs: TrainingSet) -> None:
         """Learn a variance that is known for any x, but slow to compute."""
         steps = _steps(runs) // 2
-        x, beyond = runs.sampler.probes(12 * steps)
+        x = runs.sampler.probes(12 * steps)
         deviation = variance(x[: 4 * steps]).sqrt() + SMALLEST_ERROR
-        size, probes = deviation.median(0).values, Rows(runs.embedding(x), beyond)
+        size, probes = deviation.median(0).values, Rows(runs.embedding(x), runs.sampler.coverage.void(x))
         self._learn(Rows(probes.x[: len(deviation)], deviation / size), probes, steps)
         self.typical = size.square()
 

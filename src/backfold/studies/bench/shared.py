@@ -55,7 +55,7 @@ class Shared:
         task = Task(
             training, held_out, model.x_space, model.y_space, sampler, surrogate, validation, model.noise, effort
         )
-        return Preparation(task, model.seed, place)
+        return Preparation(task, model.seed, place, self.rows.x[:0])
 
     @staticmethod
     def is_in(folder: Path) -> bool:

@@ -45,6 +45,7 @@ def compare(
     noise: Any = None,
     relative_noise: Any = None,
     periodic: Any = None,
+    keep_wild: bool = False,
     surrogate: str = "auto",
     effort: str | float = "normal",
     seed: int = 0,
@@ -72,7 +73,7 @@ def compare(
     chosen, pool, factor = _methods(methods), Workers(workers, scheduler), effort_factor(effort)
     pick_device(device)
     kinds_named(surrogate)
-    declared = Declared(bounds, steps, log, categorical, noise, relative_noise, periodic)
+    declared = Declared(bounds, steps, log, categorical, noise, relative_noise, periodic, keep_wild)
     split = set_aside(x, y, declared, targets, seed)
     if simulator is not None:
         # Run first, so that a simulator that does not suit the table fails before the long work.

@@ -1,0 +1,216 @@
+"""Simulators, and tables of them, that tempt a model into a confident wrong answer."""
+
+import numpy as np
+from engineering import ENGINEERING, Stack, between, numbered
+from scipy.optimize import minimize
+from scipy.special import ndtri
+
+import backfold as bf
+from backfold.data.parameter import Parameter
+from backfold.problems import Problem
+
+
+class Plain(Problem):
+    """Two smooth outputs of three parameters. `runs` is the size of the table."""
+
+    name, runs = "plain", 30
+    parameters = numbered("x", [0] * 3, [1] * 3)
+    y_names = ("y1", "y2")
+
+    def forward(self, x, rng):
+        return np.column_stack([np.sin(3 * x[:, 0]) + x[:, 1] ** 2, x[:, 0] * x[:, 1] + x[:, 2]])
+
+    def table(self, seed):
+        return self.sample(self.runs, seed)[0]
+
+    def anywhere(self, unit):
+        """Any x that can be made, from points of the unit cube."""
+        return self.prior(unit)
+
+    def gaps(self, y, rng):
+        """Impossible targets that lie among possible ones, made from possible y."""
+        return y[:0]
+
+
+class Mixture(Plain):
+    """Four shares that sum to one; any other recipe cannot be made."""
+
+    name, runs = "mixture", 300
+    parameters = between(a=(0, 1), b=(0, 1), c=(0, 1), d=(0, 1))
+
+    def prior(self, unit):
+        amounts = -np.log(unit.clip(1e-12, 1 - 1e-12))
+        return amounts / amounts.sum(1, keepdims=True)
+
+    def table(self, seed):
+        return super().table(seed).round(4)
+
+    def forward(self, x, rng):
+        a, b, c, d = x.T
+        y = np.column_stack([3 * a + b + 2 * d + 4 * c * d - a * b, 4 * a + 0.6 * b + 1.5 * c + 0.1 * d])
+        return np.where(abs(x.sum(1, keepdims=True) - 1) < 1e-3, y, np.nan)
+
+
+class OneAtATime(Plain):
+    """Each parameter is swept alone, with the others in the middle."""
+
+    name = "one-at-a-time"
+
+    def table(self, seed):
+        return np.vstack([0.5 + np.outer(np.linspace(-0.5, 0.5, 60), axis) for axis in np.eye(3)])
+
+
+class History(Plain):
+    """The points that Nelder and Mead's method visited."""
+
+    name = "history"
+
+    def table(self, seed):
+        visited, start = [], np.random.default_rng(seed).random((4, 3))
+
+        def miss(x):
+            visited.append(x.copy())
+            return np.square(self.simulate(x) - [1.4, 0.7]).sum() + 0.01 * x[2] ** 2
+
+        minimize(miss, start[0], method="Nelder-Mead", bounds=[(0, 1)] * 3, options={"initial_simplex": start})
+        return np.array(visited)
+
+
+class Jump(Plain):
+    """y1 leaps from the range 0..1 to 2..3."""
+
+    name, runs = "jump", 400
+
+    def forward(self, x, rng):
+        return np.column_stack([x[:, 0] + 2 * (x[:, 1] > 0.5), x[:, 0] * x[:, 1] + x[:, 2]])
+
+    def gaps(self, y, rng):
+        return np.column_stack([rng.uniform(1.02, 1.98, len(y)), y[:, 1]])
+
+
+class SmallJump(Jump):
+    name, runs = "jump, few runs", 60
+
+
+class Wrapped(Plain):
+    """A phase in degrees, which is not declared to wrap."""
+
+    name, runs, periods = "wrapped", 400, (360, 0)
+
+    def forward(self, x, rng):
+        smooth = super().forward(x, rng)
+        return np.column_stack([(330 * smooth[:, 0] + 180) % 360 - 180, smooth[:, 1]])
+
+
+class HighestPeak(Plain):
+    """The place and the height of the higher of two peaks."""
+
+    name, runs = "highest peak", 3000
+
+    def forward(self, x, rng):
+        first, second = 0.4 + x[:, 1], 0.5 + 0.6 * x[:, 2] + 0.2 * x[:, 0]
+        return np.column_stack(
+            [np.where(first > second, 420 + 80 * x[:, 0], 680 + 60 * x[:, 1]), np.maximum(first, second)]
+        )
+
+    def gaps(self, y, rng):
+        return np.column_stack([rng.uniform(503, 677, len(y)), y[:, 1]])
+
+
+class Failing(Plain):
+    """The simulator fails in a disc in the middle of the range."""
+
+    name, runs = "failing", 400
+
+    def forward(self, x, rng):
+        return np.where(np.hypot(*(x[:, :2] - 0.5).T)[:, None] < 0.25, np.nan, super().forward(x, rng))
+
+
+class Latch(Plain):
+    """y1 is 0.01 to 0.06, and latches to 5."""
+
+    name, runs = "latch", 400
+
+    def forward(self, x, rng):
+        return np.column_stack([np.where(x[:, 0] > 0.7, 5, 0.01 + 0.05 * x[:, 1]), x[:, 0] * x[:, 1] + x[:, 2]])
+
+    def gaps(self, y, rng):
+        return np.column_stack([rng.uniform(0.2, 4.8, len(y)), y[:, 1]])
+
+
+class Decades(Plain):
+    """y1 spans twelve decades, beside an output of about 1e9."""
+
+    name, runs = "decades", 400
+
+    def forward(self, x, rng):
+        return np.column_stack([10 ** (-12 * x[:, 0] ** 2), 1e9 * (x[:, 0] * x[:, 1] + x[:, 2])])
+
+
+class Fins(Plain):
+    """2, 4, 8 or 16 fins were run, but any whole number can be made."""
+
+    name, runs = "fins", 100
+    parameters = (Parameter("fins", 2, 16, step=1), *between(t=(0, 1), w=(0, 1)))
+
+    def prior(self, unit):
+        return np.column_stack([2 ** np.ceil(4 * unit[:, 0].clip(min=0.1)), unit[:, 1:]])
+
+    def anywhere(self, unit):
+        return Problem.prior(self, unit)
+
+    def forward(self, x, rng):
+        y = np.column_stack([np.log2(x[:, 0]) + x[:, 1], x[:, 0] * (0.5 + x[:, 1] * x[:, 2])])
+        return np.where(x[:, :1] % 1 == 0, y, np.nan)
+
+
+class Recipes(Plain):
+    """Noisy measurements of eight ingredients that were varied together."""
+
+    name, runs, noisy = "recipes", 1000, True
+    parameters = numbered("x", [-3] * 8, [3] * 8)
+    y_names = ("strength",)
+    loadings = np.random.default_rng(0).normal(size=(3, 8)) / 2
+
+    def prior(self, unit):
+        normal = ndtri(unit.clip(1e-9, 1 - 1e-9))
+        return (normal[:, :3] @ self.loadings + 0.15 * np.random.default_rng(len(unit)).normal(size=unit.shape)).clip(
+            -3, 3
+        )
+
+    def anywhere(self, unit):
+        return 6 * unit - 3
+
+    def exact(self, x):
+        # Recipes unlike those that anyone has tried do not hold together.
+        odd = x - x @ np.linalg.pinv(self.loadings) @ self.loadings
+        return (
+            40 + 12 * np.tanh(x[:, 0] + 0.5 * x[:, 1]) + 6 * np.tanh(x[:, 2] - x[:, 3]) - 3 * np.square(odd).sum(1)
+        )[:, None]
+
+    def forward(self, x, rng):
+        return self.exact(x) + rng.normal(0, 1, (len(x), 1))
+
+
+class Sampled(Plain):
+    """Another problem, at random runs."""
+
+    def __init__(self, problem, runs):
+        self.problem, self.runs, self.name = problem, runs, problem.name
+        self.parameters, self.y_names = problem.parameters, problem.y_names
+
+    def forward(self, x, rng):
+        return self.problem.forward(x, rng)
+
+
+TRAPS = {
+    problem.name: problem
+    for problem in (
+        *(kind() for kind in (Plain, Mixture, OneAtATime, History, Jump, SmallJump, Wrapped, HighestPeak)),
+        *(kind() for kind in (Failing, Latch, Decades, Fins, Recipes)),
+        Sampled(ENGINEERING["peaks"], 256),
+        Sampled(bf.problems.get("sine"), 5000),
+        Sampled(Stack(10, transmit=True), 10_000),
+        Sampled(Stack(20, transmit=True), 8192),
+    )
+}

@@ -1,0 +1,92 @@
+"""Where there are runs, and where the bounds hold a void."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from backfold.spaces.parameter_survey import MOST_LEVELS
+from backfold.spaces.space import Space
+
+NEIGHBOURS = 8
+VOID = 7  # a ball without runs is a void if evenly spread runs would have put this many in it
+THIN = 0.04  # runs whose spread one way is below this share of their spread another way keep to a sheet
+LONELY = 25
+MOST_EVEN = 1 << 15
+
+
+class Coverage:
+    """Distances to the runs x (rows, x width), in coordinates."""
+
+    def __init__(self, x: Tensor, space: Space) -> None:
+        self.x, self.space, self._tree = x, space, KDTree(x.cpu().numpy())
+
+    def nearest(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The distances and the rows (..., count) of the nearest runs, or of all if there are fewer."""
+        distances, rows = self._tree.query(x.cpu().numpy(), np.arange(min(count, len(self.x))) + 1)
+        return torch.as_tensor(distances).to(x), torch.as_tensor(rows, device=x.device)
+
+    def beyond(self, x: Tensor) -> Tensor:
+        """How much farther points (rows, x width) lie from the runs than the runs there lie from each other."""
+        distance, row = (part[:, 0] for part in self.nearest(x, 1))
+        rows, which = row.unique(return_inverse=True)
+        return distance - 1.1 * self.nearest(self.x[rows], NEIGHBOURS + 1)[0][which, -1]
+
+    def void(self, x: Tensor) -> Tensor:
+        """How deep points lie in a void; below 0 outside one.
+
+        The corners of a box are far from runs however evenly they are spread, so that distance alone makes no void.
+        """
+        depth = self.beyond(x := self._on_levels(x))
+        if (far := depth > 0).any():
+            distance, row = (part[:, 0] for part in self.nearest(x[far], 1))
+            spacing = self.nearest(self.x[row], NEIGHBOURS + 1)[0][:, -1]
+            usual, usual_spacing = (
+                torch.as_tensor(self._even.query(points.cpu().numpy(), [count])[0][:, 0].clip(max=1e6)).to(x)
+                for points, count in ((x[far], VOID), (self.x[row], NEIGHBOURS))
+            )
+            # Where runs crowd together, validation has tried the model over short distances only.
+            depth[far] = depth[far].minimum((distance - usual * (1.2 * spacing / usual_spacing).clamp(max=1)).relu())
+        return depth.maximum(self.nearest(x, 1)[0][:, 0] - self._reach)
+
+    def across(self, x: Tensor) -> Tensor:
+        """How far points lie off the line or the sheet that the runs beside them keep to, if those do."""
+        x, continuous = self._on_levels(x), torch.from_numpy(~(self.space.categorical | self.space.stepped))
+        count, parts = max(12, 2 * int(continuous.sum()) + 4), []
+        for block in x.split(max(1, (1 << 21) // (count * x.shape[1]))) if continuous.any() else ():
+            near = self.x[self.nearest(block, count)[1]][..., continuous].double()
+            centred = near - near.mean(1, keepdim=True)
+            variances, directions = torch.linalg.eigh(centred.mT @ centred / near.shape[1])
+            spreads, offsets = (
+                variances.relu().sqrt(),
+                ((block[:, continuous] - near.mean(1))[:, None] @ directions)[:, 0],
+            )
+            parts.append(((offsets.abs() - 4 * spreads - 1e-4).relu() * (spreads < THIN * spreads[:, -1:])).norm(dim=1))
+        return torch.cat(parts).to(x) if parts else x.new_zeros(len(x))
+
+    def _on_levels(self, x: Tensor) -> Tensor:
+        """What lies between the levels of a sweep is as well covered as they are."""
+        x = x.clone()
+        for axis, levels in self._levels.items():
+            nearest = levels[torch.bucketize(x[:, axis].contiguous(), (levels[1:] + levels[:-1]) / 2)]
+            x[:, axis] += nearest - x[:, axis].clamp(levels[0], levels[-1])
+        return x
+
+    @cached_property
+    def _levels(self) -> dict[int, Tensor]:
+        found = {axis: values.unique() for axis, values in enumerate(self.x.T) if not self.space.categorical[axis]}
+        return {axis: levels for axis, levels in found.items() if len(levels) <= min(MOST_LEVELS, len(self.x) / 3)}
+
+    @cached_property
+    def _reach(self) -> float:
+        """The distance from the runs that validation speaks for: a few times that of the loneliest runs."""
+        gaps = self.nearest(self.x[:MOST_EVEN], 2)[0][:, -1]
+        return 2.5 * float(gaps.topk(min(LONELY, 1 + len(gaps) // 8)).values[-1])
+
+    @cached_property
+    def _even(self) -> KDTree:
+        lower, upper = self.space.box
+        unit = np.random.default_rng(0).random((min(len(self.x), MOST_EVEN), self.space.width))
+        return KDTree(self.space.project(torch.from_numpy(lower + unit * (upper - lower))).numpy())

@@ -1,0 +1,176 @@
+"""Yes, unsure or no for each requirement of a design, with the reason. docs/designs.md says what they mean."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from backfold.data.arrays import Array
+from backfold.search.assessment import SURE
+from backfold.search.descent import Descent
+from backfold.search.goal import Goal
+from backfold.search.query import Query
+from backfold.search.ranking import CLOSE_ENOUGH
+from backfold.search.refinement import refine
+from backfold.search.solver import GOOD
+from backfold.surrogates.support import Hazard
+from backfold.surrogates.validation import NORMAL_QUANTILE
+
+MOST_SHIFTED = 8  # values of one target that are each tried on both sides
+
+
+class Reason(IntEnum):
+    """From the best to the worst."""
+
+    MET = 0
+    RUN = 1
+    SIMULATED = 2
+    NEAR_LIMIT = 3
+    EDGE = 4
+    UNREFINED = 5
+    VOID = 6
+    JUMP = 7
+    FAILURES = 8
+    ROUGH = 9
+    FAILED_FIT = 10
+    MISSED = 11
+    SIMULATOR_FAILED = 12
+
+    @property
+    def verdict(self) -> str:
+        return "yes" if self < Reason.NEAR_LIMIT else "unsure" if self < Reason.MISSED else "no"
+
+
+EXPLANATIONS = {
+    Reason.MET: "it is met, with the model's error allowed for",
+    Reason.RUN: "one of the runs shows it",
+    Reason.SIMULATED: "the simulator shows it",
+    Reason.NEAR_LIMIT: "it is too near the limit for the model to tell",
+    Reason.EDGE: "it is too near the limit of what can be made for the model to tell",
+    Reason.UNREFINED: "one pass stopped short of it; refine the design",
+    Reason.VOID: "there are too few runs here",
+    Reason.JUMP: "the output jumps near this design",
+    Reason.FAILURES: "runs failed nearby",
+    Reason.ROUGH: "the fit is poor here",
+    Reason.FAILED_FIT: "the fit failed",
+    Reason.MISSED: "it is missed by more than the model's error",
+    Reason.SIMULATOR_FAILED: "the simulator failed on this design",
+}
+HAZARDS = torch.tensor([Reason.MET, *(Reason[hazard.name] for hazard in Hazard if hazard)])
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What a model's verdicts go by.
+
+    Attributes
+    ----------
+    quantity
+        (width,), a number that the points of one curve share.
+    ends
+        (2, targets, width), the goal's low and high ends in the user's units.
+    exact
+        (width,), the miss of a value that always counts as a hit.
+    explained
+        The miss of a value, in standard deviations of the model's error, that reachable targets stay under.
+    one_pass_limit
+        The squared miss that reachable targets stay under without refinement, or 0 for refined designs.
+    noise
+        (width,), the part of the variance that is no fault of the model's.
+    """
+
+    query: Query
+    quantity: Tensor
+    ends: Array
+    exact: Tensor
+    explained: float
+    one_pass_limit: float
+    noise: Tensor
+    fit_failed: bool
+
+    @cached_property
+    def requirements(self) -> Tensor:
+        """(targets, width): the requirement that each coordinate is part of, which is numbered by its first one.
+
+        It is a stretch of one curve with values, or with one range; or a single output.
+        """
+        goal = self.query.goal
+        same_range = torch.from_numpy((self.ends[..., 1:] == self.ends[..., :-1]).all(0))
+        goes_on = (
+            (self.quantity.diff() == 0) & goal.valued[:, 1:].eq(goal.valued[:, :-1]) & (goal.valued[:, 1:] | same_range)
+        )
+        places = torch.arange(len(self.quantity))
+        return torch.where(torch.nn.functional.pad(goes_on, (1, 0)), 0, places).cummax(1).values
+
+    def of_predicted(self, x: Tensor, y: Tensor, variance: Tensor) -> Tensor:
+        """The `Reason` (..., targets, width) of the requirement that each coordinate is part of; MET where none is."""
+        goal, setting = self.query.goal, self.query.setting
+        deviation, squares = self._pooled(variance).sqrt(), (y - goal.nearest(y)).square()
+        # A narrow feature that the model cannot draw is no miss of the design's.
+        trust = 1 / (variance + self._pooled(squares))
+        miss, allowed = (
+            (self._pooled(trust * squares) / self._pooled(trust)).sqrt(),
+            (self.explained * deviation).maximum(self.exact),
+        )
+        on_value = _graded(miss <= allowed, miss > allowed + NORMAL_QUANTILE * deviation)
+        on_value[(miss > allowed) & (miss.square() <= self.one_pass_limit)] = Reason.UNREFINED
+        room, is_band = goal.room(y) / variance.sqrt(), self._pooled(torch.ones_like(y), "sum") > 1
+        in_range = _graded(room >= torch.where(is_band, SURE, NORMAL_QUANTILE), room < -NORMAL_QUANTILE)
+        found = torch.where(goal.valued, on_value, in_range)
+
+        own_error = self._pooled((variance - self.noise).relu()).sqrt()
+        doubt = HAZARDS[setting.hazards(x).long()].masked_fill(~goal.ranged & (own_error > GOOD), Reason.ROUGH)
+        if self.fit_failed:  # nor does a search on such a model show anything to be out of reach
+            found, doubt = found.clamp(max=Reason.FAILED_FIT), torch.full_like(doubt, Reason.FAILED_FIT)
+        found = torch.where(setting.is_run(x)[..., None], found.clamp(min=Reason.RUN), found.maximum(doubt))
+        found = self._pooled(found * goal.asked, "amax")
+        could_hide = (found == Reason.MET) & goal.valued & (own_error > self.exact / 2)
+        return found.masked_fill(self._pooled(self._at_edge(x, own_error * could_hide), "amax"), Reason.EDGE)
+
+    def of_simulated(self, y: Tensor, variance: Tensor) -> Tensor:
+        """The same for true y. A value may be missed by the model's error, which found the design, up to 2%."""
+        goal = self.query.goal
+        miss, reach = self._pooled((y - goal.nearest(y)).square()).sqrt(), 2 * self._pooled(variance).sqrt()
+        on_value = _graded(
+            miss <= reach.maximum(self.exact).clamp(max=CLOSE_ENOUGH**0.5),
+            miss > reach.maximum(self.exact).clamp(max=2 * GOOD),
+        )
+        found = torch.where(goal.valued, on_value, _graded(goal.room(y) >= 0, goal.room(y) < 0))
+        found = found.clamp(min=Reason.SIMULATED).masked_fill(y.isnan(), Reason.SIMULATOR_FAILED)
+        return self._pooled(found * goal.asked, "amax")
+
+    def _pooled(self, values: Tensor, how: str = "mean") -> Tensor:
+        """Each coordinate's value replaced by that of its whole requirement."""
+        index = self.requirements.expand_as(values)
+        return torch.zeros_like(values).scatter_reduce(-1, index, values, how, include_self=False).gather(-1, index)
+
+    def _at_edge(self, x: Tensor, error: Tensor) -> Tensor:
+        """Which values could not be met as well if the model were off by twice its error, either way.
+
+        The model reaches those only just, so the truth may not. It is a test only for a few values, which leave the
+        design freedom to make up for an error.
+        """
+        goal, setting = self.query.goal, self.query.setting
+        is_few = goal.valued.sum(1, keepdim=True) <= min(
+            int(setting.region.free.sum()) - len(setting.region.space.relations), MOST_SHIFTED
+        )
+        at_edge = torch.zeros_like(error, dtype=torch.bool)
+        design, target, column = ((error > 0) & is_few).nonzero().repeat(2, 1).T
+        if not len(design):
+            return at_edge
+        shift = 2 * error[design, target, column] * torch.tensor([1, -1]).repeat_interleave(len(design) // 2)
+        values = goal[target]
+        moved = values.low.index_put((torch.arange(len(shift)), column), shift, accumulate=True).where(
+            values.valued, torch.nan
+        )
+        shifted = replace(Goal.between(moved, moved.clone(), torch.ones(moved.shape[1])), period=goal.period)
+        y = setting.forward(refine(x[design, target][None], shifted, Descent(setting.forward, setting.region, 6)))[0]
+        short = (y - shifted.nearest(y)).norm(dim=1) > 0.2 * shift.abs()
+        at_edge[design[short], target[short], column[short]] = True
+        return at_edge
+
+
+def _graded(yes: Tensor, no: Tensor) -> Tensor:
+    return torch.where(yes, Reason.MET, torch.where(no, Reason.MISSED, Reason.NEAR_LIMIT))
