@@ -16,6 +16,7 @@ test: .venv/.installed-dev
 
 fuzz: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python tests/fuzz.py --cases 10000
+	OMP_NUM_THREADS=1 $(BIN)/python tests/fuzz_tables.py --cases 10000
 
 # Export needs a newer PyTorch than the rest, so it has an environment of its own.
 test-lowest: lowest-test lowest-onnx

@@ -187,9 +187,9 @@ def run(target, numbers):
     return endings.keys() <= {"result", "InputError"}
 
 
-def main():
-    targets = {target.__name__: target for target in (formula, journal, model)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def main(description, warm_up, *functions):
+    targets = {target.__name__: target for target in functions}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("targets", nargs="*", default=list(targets))
     parser.add_argument("--cases", type=int, default=100, help="for each target")
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
@@ -200,7 +200,7 @@ def main():
 
     signal.signal(signal.SIGPROF, too_slow)
     with quiet(), warnings.catch_warnings(action="ignore", category=BackfoldWarning):
-        arm()  # so that the libraries are loaded, and the cap is on the cases alone
+        warm_up()  # so that the libraries are loaded, and the cap is on the cases alone
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + SPARE_BYTES,) * 2)
         numbers = range(options.first, options.first + options.cases)
         passed = [run(targets[name], numbers) for name in options.targets]
@@ -208,4 +208,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, arm, formula, journal, model))

@@ -5,12 +5,9 @@
 Each case follows from its number alone, so `--first N --cases 1` repeats one. It needs Linux.
 """
 
-import argparse
 import faulthandler
 import io
 import re
-import resource
-import signal
 import sys
 import tempfile
 import warnings
@@ -21,8 +18,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
-import psutil
-from fuzz import SPARE_BYTES, TooSlow, run, scramble
+from fuzz import main, scramble
 from scipy.io import savemat
 
 from backfold.data.tables.layout import Layout
@@ -30,7 +26,6 @@ from backfold.data.tables.read import read_table
 from backfold.data.tables.runs import read_runs
 from backfold.data.tables.write import write_table
 from backfold.errors import InputError
-from backfold.notes import BackfoldWarning, quiet
 
 EXPORTS = sorted((Path(__file__).parent / "data" / "exports").iterdir())
 CELLS = ["", "0", "1", "2", "400", "-3.5", "1e999", "1e-320", "inf", "nan", "NA", "-", "1,800", "1.891", "0,4", "1+2i"]
@@ -141,26 +136,7 @@ def binary(rng, folder):
     read(rng, folder / name)
 
 
-def main():
-    targets = {target.__name__: target for target in (text, typed, sheet, binary)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("targets", nargs="*", default=list(targets))
-    parser.add_argument("--cases", type=int, default=100, help="for each target")
-    parser.add_argument("--first", type=int, default=0, help="the number of the first case")
-    options = parser.parse_args()
-
-    def too_slow(*_):
-        raise TooSlow
-
-    signal.signal(signal.SIGPROF, too_slow)
-    faulthandler.enable()
-    samples()
-    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + SPARE_BYTES,) * 2)
-    warnings.simplefilter("error")
-    with quiet(), warnings.catch_warnings(action="ignore", category=BackfoldWarning):
-        numbers = range(options.first, options.first + options.cases)
-        return 0 if all([run(targets[name], numbers) for name in options.targets]) else 1  # noqa: C419
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    faulthandler.enable()
+    warnings.simplefilter("error")
+    sys.exit(main(__doc__, samples, text, typed, sheet, binary))
