@@ -31,8 +31,11 @@ COMMANDS = [name for name in app if not name.startswith("-")]
 
 # Each result: its heading in the reference, and the members that only backfold itself uses.
 RESULTS = {
-    bf.Model: ("model", "x_space y_space surrogate inverse calibration noise held_out validation setting"),
-    bf.Designs: ("designs", "targets x_space"),
+    bf.Model: (
+        "model",
+        "x_space y_space surrogate inverse calibration noise held_out validation support language narrowed setting",
+    ),
+    bf.Designs: ("designs", "targets x_space question settled"),
     bf.Draws: ("draws", "x_space"),
     Summary: ("summary", ""),
     Diagnostics: ("diagnostics", ""),

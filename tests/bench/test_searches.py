@@ -9,7 +9,7 @@ from backfold.data.parameter import Parameter
 from backfold.learning.networks import Size
 from backfold.learning.runtime import seeded
 from backfold.methods import iterative
-from backfold.search.constraints import parse_constraints
+from backfold.search.formulas import Language
 from backfold.search.goal import Goal
 from backfold.search.narrowing import narrowed
 from backfold.search.query import Query, Setting
@@ -44,7 +44,7 @@ class Known(NetworkSurrogate):
 
 def solve(method, goal, count=1, forward=None, fixed=None, constraints=(), seed=0):
     forward = forward or Known()
-    region = Region(*narrowed(SPACE, fixed, None), parse_constraints(constraints, SPACE), forward.anchors)
+    region = Region(*narrowed(SPACE, fixed, None), Language(SPACE, SPACE).comparisons(constraints), forward.anchors)
     goal = goal if isinstance(goal, Goal) else Goal.exactly(torch.as_tensor(goal).float())
     return method.build(SPACE, SPACE).propose(Query(goal, Setting(forward, region, 1.0, seed=seed)), count).numpy()
 

@@ -34,9 +34,9 @@ def inside(folder, monkeypatch):
 def test_solve_writes_ranked_designs_that_predict_reads(cli):
     code, out, notes = cli("solve", "m.safetensors", "targets.csv", "-o", "designs.csv", "--proposals", 2)
     assert (code, out) == (0, "")
-    assert "2 of 3" in notes
+    assert "2 yes, 0 unsure, 1 no" in notes
     designs = pd.read_csv("designs.csv")
-    assert list(designs) == ["target", "rank", "width", "height", "error", "reachable"]
+    assert list(designs) == ["target", "rank", "width", "height", "error", "reachable", "verdict", "area", "aspect"]
     assert designs[["target", "rank"]].values.tolist() == [[1, 1], [1, 2], [2, 1], [2, 2], [3, 1], [3, 2]]
     assert designs["reachable"].tolist() == [True] * 4 + [False] * 2
     np.testing.assert_allclose(designs.loc[0, ["width", "height"]].astype(float), [1.5, 2.25], atol=0.02)

@@ -1,5 +1,8 @@
 """What every method promises, on one table that holds most of the ways in which real tables are awkward."""
 
+from functools import cache
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,15 +50,16 @@ def awkward_runs():
     return x, y
 
 
-@pytest.fixture(scope="module", params=SURROGATES)
-def preparation(request):
-    x, y = (table[: RUNS[request.param]] for table in awkward_runs())
-    return prepare(x, y, Declared(), EFFORT, device="cpu", surrogate=request.param)
+@cache
+def preparation(kind):
+    x, y = (table[: RUNS[kind]] for table in awkward_runs())
+    return prepare(x, y, Declared(), EFFORT, device="cpu", surrogate=kind)
 
 
-@pytest.fixture(scope="module", params=METHODS)
-def model(request, preparation):
-    return preparation.fit(as_method(LIGHT.get(request.param, request.param)))
+@pytest.fixture(scope="module", params=list(product(METHODS, SURROGATES)), ids="-".join)
+def model(request):
+    method, kind = request.param
+    return preparation(kind).fit(as_method(LIGHT.get(method, method)))
 
 
 @pytest.fixture(scope="module")
@@ -70,13 +74,13 @@ def relative_miss(designs, targets):
 
 
 @pytest.mark.parametrize("refine", [0, 10])
-def test_designs_are_feasible_and_sorted(model, targets, refine):
+def test_designs_are_feasible(model, targets, refine):
     designs = model.solve(targets, proposals=3, refine=refine)
     assert designs.x.shape == (len(targets), 3, 5)
     assert designs.y.shape == (len(targets), 3, 3)
     assert designs.reachable.shape == (len(targets),)
     table = designs.to_frame()
-    assert list(table) == ["target", "rank", "gap", "far", "still", "layers", "metal", "error", "reachable"]
+    assert list(table) == ["target", "rank", *model.x_names, "error", "reachable", "verdict", *model.y_names]
     assert table["gap"].between(1e-9, 2e-9).all()
     assert table["far"].between(OFFSET, OFFSET + 0.8).all()  # the simulator fails beyond
     assert (table["still"] == 0.5).all()

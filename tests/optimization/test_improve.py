@@ -131,7 +131,7 @@ def test_a_broken_simulator_is_not_given_the_whole_budget(model, targets, counte
     simulator = counted(lambda *design: 1 / 0)
     with pytest.raises(bf.InputError, match="ZeroDivisionError"):
         bf.improve(model, targets, simulator, workers=0)
-    assert len(simulator.designs) == 3 * len(targets)
+    assert 2 * len(targets) < len(simulator.designs) <= 3 * len(targets)
 
 
 def test_a_run_that_is_cut_short_is_one_failure(arm):

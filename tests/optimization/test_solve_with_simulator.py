@@ -12,12 +12,12 @@ TARGETS = ARM.sample(25, seed=2)[1]
 @pytest.mark.parametrize("simulator", ["arm", lambda x: ARM.simulate(x)], ids=["name", "function"])
 def test_the_same_proposals_are_ranked_by_their_true_error(arm, simulator):
     proposed, checked = arm.solve(TARGETS, 4), arm.solve(TARGETS, 4, simulator=simulator)
-    errors = np.mean((ARM.simulate(proposed.x) - TARGETS[:, None]) ** 2, axis=2)
-    order = errors.argsort(axis=1)
+    misses = ARM.simulate(proposed.x) - TARGETS[:, None]
+    errors, order = np.mean(misses**2, axis=2), np.mean((misses / arm.y_space.scale) ** 2, axis=2).argsort(axis=1)
     assert checked.simulated and order[:, 0].any()
     np.testing.assert_array_equal(checked.x, np.take_along_axis(proposed.x, order[..., None], 1))
     np.testing.assert_allclose(checked.y, ARM.simulate(checked.x))
-    np.testing.assert_allclose(checked.error, np.sort(errors), rtol=1e-7)
+    np.testing.assert_allclose(checked.error, np.take_along_axis(errors, order, 1), rtol=1e-7)
 
 
 def test_failed_runs_come_last(arm):
@@ -41,7 +41,7 @@ def test_a_design_that_works_makes_its_target_reachable_whatever_else_fails(mode
 
 
 def test_two_workers_give_the_local_designs(arm, monkeypatch):
-    monkeypatch.setattr("backfold.model.solving.MOST_PER_BLOCK", 6)
+    monkeypatch.setattr("backfold.model.question.MOST_PER_BLOCK", 6)
     local, spread = (arm.solve(TARGETS, 2, constraints="x1 + x2 <= 0.5", workers=workers) for workers in (1, 2))
     assert spread.to_frame().equals(local.to_frame())
     np.testing.assert_array_equal(spread.y, local.y)

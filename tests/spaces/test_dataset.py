@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError
 from backfold.notes import BackfoldWarning
+from backfold.search.formulas import Language
 from backfold.search.targets import read_targets
 from backfold.spaces.dataset import Declared, prepare_dataset
 from backfold.spaces.parameter_survey import row_ranks
@@ -112,17 +113,18 @@ def test_a_declared_grid_holds_round_numbers():
 
 
 def test_targets_on_another_grid_are_interpolated_and_bands_spread(capsys):
-    space = prepared(X, pd.DataFrame(X[:, :1] + np.arange(6), columns=range(400, 460, 10))).y_space
-    targets = read_targets(pd.DataFrame([[3.0, 1.0]], columns=[425, 405]), space, [])
+    data = prepared(X, pd.DataFrame(X[:, :1] + np.arange(6), columns=range(400, 460, 10)))
+    language, grid = Language(data.x_space, data.y_space), np.arange(425, 404, -4)
+    targets = read_targets(pd.DataFrame([(grid - 395) / 10], columns=grid), language)
     np.testing.assert_allclose(targets.low, [[np.nan, 1.5, 2.5, np.nan, np.nan, np.nan]])
     assert "Interpolated" in capsys.readouterr().err
-    band = read_targets({"415:440": ">=0.9", "400": 0.1}, space, [])
+    band = read_targets({"415:440": ">=0.9", "400": 0.1}, language)
     np.testing.assert_equal(band.low.astype(float), [[0.1, np.nan, 0.9, 0.9, 0.9, np.nan]])
     np.testing.assert_equal(band.high.astype(float), [[0.1, *[np.nan] * 5]])
     with pytest.raises(InputError, match="same unit"):
-        read_targets(pd.DataFrame([[1.0, 2.0]], columns=[0.4, 0.45]), space, [])
+        read_targets(pd.DataFrame([[1.0, 2.0]], columns=[0.4, 0.45]), language)
     with pytest.raises(InputError, match="between the outputs 420 and 430"):
-        read_targets({"425": 1.0}, space, [])
+        read_targets(dict.fromkeys(range(422, 429), 1.0), language)
 
 
 @pytest.mark.parametrize("digits", [0, 1, 2, 12])

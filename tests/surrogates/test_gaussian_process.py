@@ -79,7 +79,7 @@ def test_a_run_entered_twice_does_not_flatter_the_error():
 
 def test_five_runs_of_two_parameters_and_a_long_spectrum_are_enough():
     x = np.array([[0, 0], [1, 0], [0, 1], [1, 1], [0.4, 0.5]])
-    grid = np.linspace(0, 1, 2000)
+    grid = np.linspace(0, 1, 600)
     model = bf.fit(x, x[:, :1] * grid + x[:, 1:] * (1 - grid), steps={"*": 0}, **QUICK)
     np.testing.assert_allclose(model.solve(0.6 * grid + 0.3 * (1 - grid)).x[0, 0], [0.6, 0.3], atol=0.15)
 

@@ -76,8 +76,15 @@ class Coverage:
 
     @cached_property
     def _levels(self) -> dict[int, Tensor]:
-        found = {axis: values.unique() for axis, values in enumerate(self.x.T) if not self.space.categorical[axis]}
-        return {axis: levels for axis, levels in found.items() if len(levels) <= min(MOST_LEVELS, len(self.x) / 3)}
+        """The values of each parameter that has a few, all about as often."""
+        found = {axis: values.unique(return_counts=True) for axis, values in enumerate(self.x.T)}
+        return {
+            axis: levels
+            for axis, (levels, counts) in found.items()
+            if len(levels) <= min(MOST_LEVELS, len(self.x) / 3)
+            and counts.max() <= 4 * counts.median()
+            and not self.space.categorical[axis]
+        }
 
     @cached_property
     def _reach(self) -> float:

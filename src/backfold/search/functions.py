@@ -24,23 +24,24 @@ ELEMENTWISE: dict[str, Callable[[Tensor], Tensor]] = {
 PERIODS = {"angle": 2 * torch.pi, "phase": 360.0}
 
 
-def argmax(values: Tensor, axis: Tensor) -> Tensor:
-    """The top of the parabola through the highest point and its neighbours, or the band's end if that is highest."""
-    top = values.argmax(-1, keepdim=True)
+def _peak(values: Tensor, axis: Tensor) -> tuple[Tensor, Tensor]:
+    """The place and the height of the top of the parabola through the highest point and its neighbours."""
+    height, top = values.max(-1, keepdim=True)
     if len(axis) < 3:
-        return axis[top]
+        return axis[top], height
     three = top.clamp(1, len(axis) - 2) + torch.tensor([-1, 0, 1])
     places = axis[three]
     before, after = (values.gather(-1, three).diff() / places.diff()).split(1, -1)
     first, second = (places[..., :2] + places.diff() / 2).split(1, -1)
-    is_bent = (before - after) * (second - first) > 0
-    vertex = first + (second - first) * before / torch.where(is_bent, before - after, 1)
-    return torch.where(is_bent, vertex.clamp(axis.min(), axis.max()), axis[top])
+    bend = (before - after) / (second - first)
+    vertex = first + before / torch.where(bend > 0, bend, 1)
+    place = torch.where(bend > 0, vertex.clamp(axis.min(), axis.max()), axis[top])
+    return place, height + bend * ((axis[top] - vertex).square() - (place - vertex).square()) / 2
 
 
 def fwhm(values: Tensor, axis: Tensor) -> Tensor:
     """The width of the highest peak at half its height above zero. A side that stays higher ends with the band."""
-    height, top = values.max(-1, keepdim=True)
+    height, top = _peak(values, axis)[1], values.argmax(-1, keepdim=True)
     places, low, last = torch.arange(len(axis)), values < height / 2, len(axis) - 1
 
     def crossing(outer: Tensor, inward: int) -> Tensor:
@@ -59,8 +60,8 @@ REDUCTIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "sum": lambda values, _: values.sum(-1, keepdim=True),
     "min": lambda values, _: values.amin(-1, keepdim=True),
     "max": lambda values, _: values.amax(-1, keepdim=True),
-    "argmax": argmax,
-    "argmin": lambda values, axis: argmax(-values, axis),
+    "argmax": lambda values, axis: _peak(values, axis)[0],
+    "argmin": lambda values, axis: _peak(-values, axis)[0],
     "fwhm": fwhm,
 }
 BETWEEN_POINTS = "argmax", "argmin", "fwhm"

@@ -24,6 +24,7 @@ MOST_PROPOSALS = 1000
 SPARE_STARTS = 8
 GOOD = 0.1  # the model's error, as a share of y's spread, beyond which a hit on the model means little
 COMFORTABLE = 0.05  # room inside a range, as a share of y's spread, that no other search need better
+TIE = 0.003
 HAZARD = 0.01  # the cost of lying beside a jump or failed runs, as a squared miss
 THOROUGH = (48, 0.6), (12, 1.5), (4, 3.0)  # how many designs go on for how many times the usual steps
 
@@ -159,7 +160,9 @@ class Solver:
     def _best(self, x: Tensor, query: Query, count: int) -> tuple[Found, Tensor]:
         """The best of x, and for which targets they are distinct and as good as need be."""
         found, goal = self.assess(x, query), query.goal
-        index, distinct = best_distinct(x, found.assessment.score, count, query.setting.region.space.categorical)
+        # Among equals the earlier wins, so that rounding, which differs with the batch, does not decide.
+        score = (score := found.assessment.score) + score.relu() * TIE * torch.arange(len(x))[:, None]
+        index, distinct = best_distinct(x, score, count, query.setting.region.space.categorical)
         best = (found := found.take(index)).assessment
         good = best.is_met & (goal.mean(best.variance) < GOOD**2) & _is_roomy(best) & (goal.aims is None)
         return found, (distinct & good).all(0)

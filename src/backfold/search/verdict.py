@@ -30,10 +30,10 @@ class Reason(IntEnum):
     NEAR_LIMIT = 3
     EDGE = 4
     UNREFINED = 5
-    VOID = 6
-    JUMP = 7
-    FAILURES = 8
-    ROUGH = 9
+    ROUGH = 6
+    VOID = 7
+    JUMP = 8
+    FAILURES = 9
     FAILED_FIT = 10
     MISSED = 11
     SIMULATOR_FAILED = 12
@@ -121,7 +121,7 @@ class Judge:
         found = torch.where(goal.valued, on_value, in_range)
 
         own_error = self._pooled((variance - self.noise).relu()).sqrt()
-        doubt = HAZARDS[setting.hazards(x).long()].masked_fill(~goal.ranged & (own_error > GOOD), Reason.ROUGH)
+        doubt = HAZARDS[setting.hazards(x).long()].maximum((~goal.ranged & (own_error > GOOD)) * Reason.ROUGH)
         if self.fit_failed:  # nor does a search on such a model show anything to be out of reach
             found, doubt = found.clamp(max=Reason.FAILED_FIT), torch.full_like(doubt, Reason.FAILED_FIT)
         found = torch.where(setting.is_run(x)[..., None], found.clamp(min=Reason.RUN), found.maximum(doubt))

@@ -202,12 +202,14 @@ class Space:
         if not self.relations:
             return numbers
         low, high = (_like(numbers, ends) for ends in self.limits)
-        rounds = min(max(len(relation.coefficients) for relation in self.relations), 8) * min(len(self.relations), 4)
+        rounds = min(max(len(relation.coefficients) for relation in self.relations) - 1, 8) * min(
+            len(self.relations), 4
+        )
         numbers = numbers.clamp(low, high)
         for relation, row in [*zip(self.relations, self.relation_matrix, strict=True)] * rounds:
             normal, way = _like(numbers, row), _like(numbers, row * movable * self.scale**2)
             excess = (numbers * normal).sum(-1, keepdim=True) - relation.total
-            way = way * torch.where(excess * way > 0, numbers > low, numbers < high).double()
+            way = way * (torch.where(excess * way > 0, numbers - low, high - numbers) > 0).double()
             length = (way * normal).sum(-1, keepdim=True)
             numbers = (numbers - way * excess / (length + (length == 0).double())).clamp(low, high)
         return numbers

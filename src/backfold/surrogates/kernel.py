@@ -52,6 +52,13 @@ class Kernel(nn.Module):
         """The variance of noise (groups, 1, 1), in the kernel's unit."""
         return (4 * self.hyperparameters.noise - 8).exp()
 
+    def span(self, levels: Tensor) -> None:
+        """Start with lengths that span the gaps between each feature's levels.
+
+        With shorter ones the levels of a sweep are unrelated, and the likelihood has no slope to climb.
+        """
+        self.hyperparameters.frequency.add_((levels / 3 / self._frequency).log().clamp(max=0))
+
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         """The covariance (groups, rows of a, rows of b)."""
         (first, _), (second, _) = self._warped(a), self._warped(b)

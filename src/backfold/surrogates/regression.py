@@ -49,6 +49,8 @@ class Regression(nn.Module):
         made.x_ends, made.y_ends = _ends(rows.x), _ends(rows.y)
         if like is not None:
             made.kernel.logs = like.kernel.logs.clone()
+        else:
+            made.kernel.span(torch.tensor([len(values.unique()) for values in rows.x.T]))
         return made
 
     @property

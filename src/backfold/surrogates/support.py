@@ -16,7 +16,7 @@ from backfold.surrogates.surrogate import Surrogate
 from backfold.surrogates.validation import Validation
 
 MOST_CELLS = 4_000_000  # of runs that a model keeps
-WITNESSES = 4  # the nearest runs, which speak for a design
+WITNESSES = 5  # the nearest runs, which speak for a design
 LEEWAY = 0.05  # the depth in a void that does no harm, in coordinates
 SAME = 1e-5  # a design this close to a run is that run
 DRIFT = 0.3  # the error to expect for each unit of distance from there, in spreads of y and of x
