@@ -134,7 +134,9 @@ def test_runs_that_vary_one_parameter_at_a_time_vouch_for_nothing_else():
 def test_a_sweep_is_trusted_between_its_levels():
     x = np.stack(np.meshgrid(np.linspace(0, 1, 25), np.linspace(0, 1, 4), [0.5]), -1).reshape(-1, 3)
     wanted = smooth(np.column_stack([0.1 + 0.3 * cube(30)[:, 0], np.full(30, 0.5), np.full(30, 0.5)]))
-    assert bf.fit(x, smooth(x), **QUICK).solve(wanted).reachable.mean() > 0.9
+    designs = bf.fit(x, smooth(x), **QUICK).solve({"y1": wanted[:, 0]}, fixed={"x2": 0.5})
+    assert designs.reachable.mean() > 0.9
+    np.testing.assert_allclose(smooth(designs.x)[:, 0, 0], wanted[:, 0], atol=0.01)
 
 
 @pytest.mark.parametrize("surrogate", ["gp", "network"])

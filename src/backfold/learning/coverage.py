@@ -53,15 +53,15 @@ class Coverage:
 
     def across(self, x: Tensor) -> Tensor:
         """How far points lie off the line or the sheet that the runs beside them keep to, if those do."""
-        x, continuous = self._on_levels(x), torch.from_numpy(~(self.space.categorical | self.space.stepped))
-        count, parts = max(12, 2 * int(continuous.sum()) + 4), []
-        for block in x.split(max(1, (1 << 21) // (count * x.shape[1]))) if continuous.any() else ():
-            near = self.x[self.nearest(block, count)[1]][..., continuous].double()
+        x, numeric = self._on_levels(x), torch.from_numpy(~self.space.categorical)
+        count, parts = max(12, 2 * int(numeric.sum()) + 4), []
+        for block in x.split(max(1, (1 << 21) // (count * x.shape[1]))) if numeric.any() else ():
+            near = self.x[self.nearest(block, count)[1]][..., numeric].double()
             centred = near - near.mean(1, keepdim=True)
             variances, directions = torch.linalg.eigh(centred.mT @ centred / near.shape[1])
             spreads, offsets = (
                 variances.relu().sqrt(),
-                ((block[:, continuous] - near.mean(1))[:, None] @ directions)[:, 0],
+                ((block[:, numeric] - near.mean(1))[:, None] @ directions)[:, 0],
             )
             parts.append(((offsets.abs() - 4 * spreads - 1e-4).relu() * (spreads < THIN * spreads[:, -1:])).norm(dim=1))
         return torch.cat(parts).to(x) if parts else x.new_zeros(len(x))
