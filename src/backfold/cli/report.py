@@ -37,7 +37,7 @@ def report(
     table
         Targets to solve, observations for a posterior method, or designs from `solve`.
     designs
-        Designs from `solve`, to show beside their targets without solving again.
+        Designs from `solve`, to judge by the same targets and options without solving again.
     output
         The page to write, such as report.html.
     target
@@ -70,20 +70,21 @@ def report(
         )
     is_solving = bool(simulator) or demands != NO_DEMANDS or wishes != NO_WISHES
     wants_draws = bool(observed or (asked and not saved and not is_solving and isinstance(fitted.inverse, Posterior)))
-    if is_solving and (saved or wants_draws):
-        raise InputError(
-            "--simulator, limits and objectives apply as designs are solved; give no designs or observations."
-        )
+    if is_solving and observed:
+        raise InputError("--simulator, limits and objectives apply to targets; give no observations with them.")
+    if saved and (simulator or proposals):
+        raise InputError("--simulator and --proposals apply as designs are solved; give no table of designs.")
 
     found = draws = None
+    options = demands.arguments() | wishes.arguments()
     if saved:
-        found = restore_designs(fitted, saved[0], given[0] if given else None)
+        del options["tolerance"]  # the table has its yields
+        found = restore_designs(fitted, saved[0], given[0] if given else None, **options)
     elif wants_draws:
         draws = fitted.sample(given[0], seed=seed)
     elif given or is_solving:
         if proposals is None and len(wishes.maximize + wishes.minimize) < 2:
             proposals = ALTERNATIVES
-        options = demands.arguments() | wishes.arguments()
         found = fitted.solve(given[0] if given else None, proposals, **options, simulator=simulator, seed=seed)
     page.report(fitted, output, designs=found, draws=draws)
     note(f"Saved {output}; open it in a browser.")

@@ -32,6 +32,7 @@ def solve(
     demands: Demands = NO_DEMANDS,
     wishes: Wishes = NO_WISHES,
     requirements: Path | None = None,
+    plot: Path | None = None,
     simulator: str | None = None,
     seed: QuerySeed = 0,
     workers: WorkerCount = 1,
@@ -52,6 +53,8 @@ def solve(
         The most refinement steps, 10 if left out; 0 gives the method's one-pass answer.
     requirements
         A table to write each design's requirements to, with their intervals, verdicts and reasons.
+    plot
+        A figure (.png, .pdf, .svg) of the Pareto front, or else of the targets against what is achieved.
     simulator
         A built-in name, file.py:function or TOML file. It runs each design, to rank by the true error.
     """
@@ -59,7 +62,11 @@ def solve(
 
     for path in output, requirements:
         check_table_output(path, [model, targets])
-    require_apart(output, requirements)
+    if plot:
+        from backfold.reports.saving import check_figure_output
+
+        check_figure_output(plot, [model, targets])
+    require_apart(output, requirements, plot)
 
     from backfold.model.model import load
     from backfold.search.solver import DEFAULT_STEPS
@@ -82,4 +89,10 @@ def solve(
     write_table(designs.to_frame(), output)
     if requirements:
         write_table(designs.requirements(), requirements)
+    if plot:
+        from backfold import reports
+        from backfold.reports.saving import save_figure
+
+        draw = reports.pareto_front if designs.objectives.shape[-1] > 1 else reports.target_against_achieved
+        save_figure(draw(fitted, designs), plot)
     note(designs.summary())

@@ -1,5 +1,6 @@
+from .achieved import target_against_achieved as target_against_achieved
 from .designs import distinct_solutions as distinct_solutions
-from .designs import target_against_achieved as target_against_achieved
+from .designs import pareto_front as pareto_front
 from .improvement import plot_improvement as plot_improvement
 from .model import error_calibration as error_calibration
 from .model import forward_accuracy as forward_accuracy

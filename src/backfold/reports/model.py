@@ -7,7 +7,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from backfold.data.arrays import Array
 from backfold.model.model import Model
-from backfold.reports.outputs import arrange, as_numbers, mean_square, parity, worst_columns
+from backfold.reports.outputs import arrange, mean_square, parity
 from backfold.reports.style import COLOURS, FAINT, INK, legend, literal, panels
 from backfold.surrogates.sensitivity import sensitivities as sensitivities_of
 
@@ -20,33 +20,36 @@ RUNS_PER_BIN = 25
 
 def forward_accuracy(model: Model) -> Figure:
     """Predictions against held-out runs: a typical and the worst run of each curve, and the worst single outputs."""
-    space, true = model.y_space, model.validation.y.numpy()
-    predicted = model.validation.predicted.numpy()
-    true_values, values = as_numbers(space, true), as_numbers(space, predicted)
-    curves, singles = arrange(space)
-    curves, singles = curves[:MOST_CURVES], worst_columns(space, singles, predicted - true, MOST_SINGLES)
+    space, validation = model.y_space, model.validation
+    true, predicted = (space.unscaled(part.numpy()) for part in (validation.y, validation.predicted))
+    x, errors = np.zeros(model.x_space.width), mean_square(validation.residuals.numpy(), 0)
+    curves, singles = arrange(model.language)
+    worst = sorted(singles, key=lambda trace: -errors[space.spans[trace.columns[0]]].mean())[:MOST_SINGLES]
+    curves, singles = curves[:MOST_CURVES], [trace for trace in singles if trace in worst]
     figure, axes = panels(3 * len(curves) + len(singles))
     for curve in curves:
-        wanted, got = true_values[:, curve.columns], values[:, curve.columns]
+        wanted, got = curve(x, true), curve.unwrapped(curve(x, predicted))
+        wanted = curve.near(wanted, got)
         order = mean_square(got - wanted, 1).argsort()
         for title, run in (("A typical run", order[len(order) // 2]), ("The worst run", order[-1])):
             panel = axes.pop(0)
             panel.plot(curve.axis, wanted[run], color=INK, linewidth=1.8, label="true")
             panel.plot(curve.axis, got[run], color=COLOURS[1], linewidth=1, label="predicted")
             panel.set_title(title, fontsize="medium")
-            curve.frame(panel, space)
+            curve.frame(panel)
         panel = axes.pop(0)
         panel.plot(curve.axis, mean_square(got - wanted, 0) ** 0.5, color=COLOURS[0], linewidth=1)
         panel.set_title("RMS error over the runs", fontsize="medium")
-        curve.frame(panel, space)
+        curve.frame(panel)
         panel.set_ylim(bottom=0)
-    for panel, index in zip(axes, singles, strict=True):
-        parity(panel, space, index, true_values[:, index], values[:, index])
+    for panel, trace in zip(axes, singles, strict=True):
+        wanted, got = (trace(x, part)[:, 0] for part in (true, predicted))
+        parity(panel, trace, wanted, got)
         panel.set(xlabel="true", ylabel="predicted")
-        misses = (values - true_values)[:, index]
+        misses = trace.near(got, wanted) - wanted
         wrong = mean_square(np.sign(misses), 0)
-        score = f"{1 - wrong:.1%} right" if space.columns[index].choices else f"RMS {mean_square(misses, 0) ** 0.5:.2g}"
-        panel.set_title(f"{literal(space.names[index])}\n{score}", fontsize="medium")
+        score = f"{1 - wrong:.1%} right" if trace.category else f"RMS {mean_square(misses, 0) ** 0.5:.2g}"
+        panel.set_title(f"{trace.label}\n{score}", fontsize="medium")
     legend(figure)
     return figure
 

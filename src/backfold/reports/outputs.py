@@ -1,80 +1,126 @@
-"""A model's outputs as they are drawn: curves over an axis, and single columns."""
+"""A model's outputs as they are drawn: real curves over an axis, and single numbers."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.data.tables.axis import is_axis
+from backfold.data.parameter import Parameter
 from backfold.reports.style import COLOURS, FAINT, choice_ticks, literal
+from backfold.search.formulas import Formula, Language
+from backfold.search.functions import ELEMENTWISE, PERIODS
+from backfold.spaces.curves import Curve, named_curves, quantities
 from backfold.spaces.space import Space
 
-FEWEST_POINTS = 6
 MOST_COUNTED_CHOICES = 8
 
 
-@dataclass(frozen=True)
-class Curve:
-    """Neighbouring columns that sample one quantity, and where each lies on the axis."""
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What one panel shows: outputs, the magnitude or the phase of complex ones, or a user's formula.
 
-    columns: slice
-    axis: Array
-    label: str
+    `columns` are the outputs that it stands for, point by point; a user's formula has none. Unless it is `derived`,
+    its values are theirs. A `category` is drawn by the position of its choice.
+    """
 
-    def frame(self, axes: Axes, space: Space) -> None:
-        axes.set_xlabel(self.label)
+    formula: Formula
+    columns: range = range(0)
+    derived: bool = True
+    axis_label: str = ""
+    knee: float = 0.0
+    category: Parameter | None = None
+
+    @property
+    def label(self) -> str:
+        return literal(self.formula.text, 44)
+
+    @property
+    def axis(self) -> Array:
+        assert self.formula.axis is not None
+        return self.formula.axis
+
+    def __call__(self, x: Array, y: Array) -> Array:
+        """Values (..., points) from the numbers of x and y, as `Space.unscaled` gives them. A blank stays NaN."""
+        return self.formula(torch.from_numpy(x), torch.from_numpy(y)).numpy().copy()
+
+    def near(self, values: Array, reference: Array) -> Array:
+        """Periodic values moved by whole periods to where the reference is."""
+        period = self.formula.period
+        return values - period * np.nan_to_num(np.round((values - reference) / period)) if period else values
+
+    def unwrapped(self, values: Array) -> Array:
+        """A periodic curve without its jumps."""
+        return np.unwrap(values, period=self.formula.period) if self.formula.period else values
+
+    def frame(self, axes: Axes) -> None:
+        """Label and scale the axes of a curve."""
+        axes.set(xlabel=self.axis_label, ylabel=self.label)
         axes.margins(x=0)
-        scale_like(axes.set_yscale, space, self.columns.start)
+        self.scale(axes.set_yscale)
+
+    def scale(self, set_scale: Callable[..., None]) -> None:
+        """A logarithmic axis for outputs that the model treats so."""
+        if self.knee:
+            set_scale("symlog", linthresh=self.knee)
 
 
-def scale_like(set_scale: Callable[..., None], space: Space, index: int) -> None:
-    """A logarithmic axis for a column that the model treats so."""
-    if knee := space.knee[space.spans[index].start]:
-        set_scale("symlog", linthresh=knee)
+def numbers(space: Space, values: Array) -> Array:
+    """What a trace takes, from the user's values."""
+    return space.unscaled(space.encode(values))
 
 
-def arrange(space: Space) -> tuple[list[Curve], list[int]]:
-    """The curves, and the other columns. A curve's columns are named by numbers, or were given one scale."""
-
-    def kind(index: int) -> object:
-        if space.columns[index].choices:
-            return index
-        return "numbers" if _is_number(space.names[index]) else float(space.scale[space.spans[index].start])
-
-    curves, singles = [], []
-    for _, members in groupby(range(len(space.columns)), key=kind):
-        if len(group := list(members)) < FEWEST_POINTS:
-            singles += group
-        else:
-            curves.append(_curve(slice(group[0], group[-1] + 1), space))
-    return curves, singles
+def arrange(language: Language) -> tuple[list[Trace], list[Trace]]:
+    """The curves, and the other outputs."""
+    space = language.y_space
+    curves, singles = [], dict.fromkeys(range(len(space.names)))
+    for curve in _curves(space):
+        columns = range(len(space.names))[curve.columns]
+        label = curve.unit or f"{space.names[columns[0]]} to {space.names[columns[-1]]}"
+        curves += _traces(language, columns, curve.name, curve.axis, literal(label, 44))
+        for index in columns:
+            del singles[index]
+    return curves, [each for i in singles for each in _traces(language, range(i, i + 1), space.names[i])]
 
 
-def _is_number(name: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?\d*\.?\d+([eE][+-]?\d+)?", name))
+def _curves(space: Space) -> Iterator[Curve]:
+    """Each quantity of several columns, as its names divide it, or else over its columns' positions."""
+    quantity, named = quantities(space), named_curves(space)
+    for number in np.flatnonzero(np.bincount(quantity) > 1):
+        first, last = np.flatnonzero(quantity == number)[[0, -1]]
+        inside = [curve for curve in named if first <= curve.columns.start and curve.columns.stop <= last + 1]
+        yield from inside or [Curve("value", slice(first, last + 1), np.arange(1.0, last - first + 2))]
 
 
-def _curve(columns: slice, space: Space) -> Curve:
-    """The axis is the last number in each name, as in 400 or T_400nm, where those are in order."""
-    names = space.names[columns]
-    found = [[name] if _is_number(name) else re.findall(r"\d+(?:\.\d+)?", name) for name in names]
-    axis = np.array([float(numbers[-1]) if numbers else np.nan for numbers in found])
-    label = f"outputs {literal(names[0])} to {literal(names[-1])}"
-    return Curve(columns, axis if is_axis(axis) else np.arange(1.0, len(names) + 1), label)
+def _traces(language: Language, columns: range, name: str, axis: Array | None = None, label: str = "") -> list[Trace]:
+    space, names = language.y_space, [language.y_space.names[index] for index in columns]
+    if (first := space.columns[columns[0]]).choices:
 
+        def position(x: Tensor, y: Tensor, fine: bool) -> Tensor:
+            shares = y[..., space.spans[columns[0]]]
+            return shares.argmax(-1, keepdim=True) + 0 * shares[..., :1]
 
-def as_numbers(space: Space, coordinates: Array) -> Array:
-    """One number (..., columns) for each column: its value, or the position of its choice. A blank stays NaN."""
-    numbers = space.unscaled(coordinates)[..., [span.start for span in space.spans]]
-    for index, (column, span) in enumerate(zip(space.columns, space.spans, strict=True)):
-        if column.choices:
-            numbers[..., index] = np.where(np.isnan(numbers[..., index]), np.nan, coordinates[..., span].argmax(-1))
-    return numbers
+        return [Trace(Formula(position, frozenset(names), text=name), columns, derived=False, category=first)]
+
+    points = [language.column(each) for each in names]
+
+    def through(function: Callable[[Tensor], Tensor], text: str, period: float) -> Formula:
+        def evaluate(x: Tensor, y: Tensor, fine: bool) -> Tensor:
+            return function(torch.cat([point.evaluate(x, y, fine) for point in points], -1))
+
+        return Formula(evaluate, frozenset(names), axis, period, text=text)
+
+    trace = Trace(through(torch.real, name, points[0].period), columns, False, label)
+    if not space.complex_columns[columns].any():
+        return [replace(trace, knee=float(space.knee[space.starts[columns[0]]]))]
+    return [
+        replace(trace, formula=through(ELEMENTWISE[part], text, PERIODS.get(part, 0.0)), derived=True)
+        for part, text in (("abs", f"|{name}|"), ("phase", f"phase of {name} (°)"))
+    ]
 
 
 def mean_square(differences: Array, axis: int) -> Array:
@@ -82,17 +128,11 @@ def mean_square(differences: Array, axis: int) -> Array:
     return np.nansum(differences**2, axis) / np.isfinite(differences).sum(axis).clip(min=1)
 
 
-def worst_columns(space: Space, columns: list[int], misses: Array, most: int) -> list[int]:
-    """Up to `most` of the columns, in their own order: those with the largest misses (rows, width)."""
-    errors = mean_square(misses, 0)
-    return sorted(sorted(columns, key=lambda index: -errors[space.spans[index]].mean())[:most])
-
-
-def parity(axes: Axes, space: Space, index: int, across: Array, up: Array) -> None:
-    """One column's two sets of values against each other; for a category, a count of each pair."""
-    column, both = space.columns[index], np.isfinite(across) & np.isfinite(up)
-    across, up = across[both], up[both]
-    if column.choices:
+def parity(axes: Axes, trace: Trace, across: Array, up: Array) -> None:
+    """Two sets of a single trace's values against each other; for a category, a count of each pair."""
+    both = np.isfinite(across) & np.isfinite(up)
+    across, up = across[both], trace.near(up, across)[both]
+    if column := trace.category:
         counts = np.zeros((len(column.choices),) * 2, int)
         np.add.at(counts, (up.astype(int), across.astype(int)), 1)
         axes.imshow(counts, cmap="Blues", origin="lower", aspect="auto", vmax=1.6 * max(counts.max(), 1))
@@ -106,4 +146,4 @@ def parity(axes: Axes, space: Space, index: int, across: Array, up: Array) -> No
     axes.scatter(across, up, s=9, color=COLOURS[0], alpha=0.6, linewidths=0, rasterized=True, zorder=3)
     axes.xaxis.set_major_locator(MaxNLocator(4))
     for set_scale in (axes.set_xscale, axes.set_yscale):
-        scale_like(set_scale, space, index)
+        trace.scale(set_scale)

@@ -18,7 +18,8 @@ from backfold.errors import InputError
 from backfold.model.designs import Designs
 from backfold.model.model import Model
 from backfold.posterior.draws import Draws
-from backfold.reports.sections import MOST_TABLE_ROWS, Section, sections_about
+from backfold.reports.section import MOST_TABLE_ROWS, Section
+from backfold.reports.sections import sections_about
 from backfold.reports.style import rounded, spelled
 
 
@@ -28,13 +29,14 @@ class Report:
 
     title: str
     sections: list[Section]
+    _alert: str = ""
 
     @cached_property
     def html(self) -> str:
         """The page, which loads nothing and runs no script."""
         pages = Environment(loader=PackageLoader("backfold.reports", ""), autoescape=True, undefined=StrictUndefined)
         pages.filters.update(image=_image, rows=_rows)
-        return pages.get_template("page.html.jinja").render(report=self, most_rows=MOST_TABLE_ROWS)
+        return pages.get_template("page.html.jinja").render(report=self, alert=self._alert, most_rows=MOST_TABLE_ROWS)
 
     def save(self, path: PathLike) -> None:
         """Write the page."""
@@ -61,7 +63,9 @@ def report(
     if isinstance(path, Designs | Draws):
         raise InputError("Give results by name, as in report(model, designs=designs) or report(model, draws=draws).")
     check_page_output(path)
-    page = Report(f"Report on a backfold {model.method.name} model", sections_about(model, designs, draws))
+    model.quality.warn_if_failed()
+    title = "Design report" if designs is not None else "Model report" if draws is None else "Inference report"
+    page = Report(title, sections_about(model, designs, draws), model.quality.failure * model.quality.failed)
     if path is not None:
         page.save(path)
     return page
@@ -92,4 +96,4 @@ def _cells(column: pd.Series) -> list[str]:
         return ["yes" if value else "no" for value in column]
     if column.dtype != float:
         return [spelled(value) for value in column]
-    return [f"{value:.3g}" for value in column] if column.name == "error" else rounded(column, 5)
+    return rounded(column, 5)

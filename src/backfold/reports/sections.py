@@ -1,11 +1,8 @@
 """What a report says about a model, its designs and its draws."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from backfold.errors import InputError, listing
 from backfold.methods.posterior import Posterior
@@ -13,67 +10,37 @@ from backfold.model.designs import Designs
 from backfold.model.model import Model
 from backfold.posterior.draws import Draws
 from backfold.posterior.summary import FEWEST_DRAWS
-from backfold.reports.designs import distinct_solutions, examples, target_against_achieved
+from backfold.reports.answer import Answer
 from backfold.reports.model import error_calibration, forward_accuracy, sensitivity
 from backfold.reports.posterior import calibration, corner
+from backfold.reports.section import Section
 from backfold.studies.diagnostics import diagnose
 
-MOST_TABLE_ROWS = 40
 MOST_OBSERVATIONS = 3
 
 
-@dataclass(frozen=True, eq=False)
-class Section:
-    """A heading, how to read what follows, and its figures, table and fixed-width text."""
-
-    title: str
-    text: str
-    figures: list[Figure] = field(default_factory=list)
-    table: pd.DataFrame | None = None
-    printout: str = ""
-
-
 def sections_about(model: Model, designs: Designs | None, draws: Draws | None) -> list[Section]:
-    """The answers come first, and then how far to trust the model."""
-    sections = [_overview(model)]
-    if designs is not None:
-        sections += _about_designs(model, designs)
+    """The answers come first, then how far to trust the model, and its settings last."""
+    sections = [] if designs is None else list(Answer(model, designs).sections())
     if draws is not None:
         sections += _about_draws(model, draws)
     sections += _about_model(model)
     if isinstance(model.inverse, Posterior):
         sections.append(_posterior_calibration(model))
-    return sections
+    return [*sections, _settings(model)]
 
 
-def _overview(model: Model) -> Section:
-    allowed = [str(column).removeprefix(f"{column.name}: ") for column in model.x_space.columns]
+def _settings(model: Model) -> Section:
+    space = model.x_space
+    allowed = [
+        str(column).removeprefix(f"{column.name}: ") + ", periodic" * (column.name in space.periods)
+        for column in space.columns
+    ]
     return Section(
         "Model",
-        f"{model.quality} Outputs: {listing(model.y_names)}. "
-        f"Method: {model.method}, effort {model.effort:g}, seed {model.seed}.",
+        f"Outputs: {listing(model.y_names)}. Method: {model.method}, effort {model.effort:g}, seed {model.seed}.",
         table=pd.DataFrame({"parameter": model.x_names, "allowed values": allowed}),
-    )
-
-
-def _about_designs(model: Model, designs: Designs) -> Iterator[Section]:
-    source = "come from the true simulator" if designs.simulated else "are the forward model's predictions"
-    shown = examples(designs)
-    chosen = "" if len(shown) == len(designs) else " Panels for single targets span the smallest error to the largest."
-    yield Section(
-        "Target against achieved",
-        f"Reachable targets: {designs.reachable.sum():,} of {len(designs):,}. The best designs have a median MSE of "
-        f"{np.median(designs.error[:, 0]):.3g}. The achieved values {source}.{chosen}",
-        [target_against_achieved(model, designs)],
-    )
-    table = designs.to_frame()
-    more = "Lines that lie apart are different ways to the same target."
-    yield Section(
-        "Distinct solutions",
-        "Each line is one design. Each parameter runs between its bounds; of many, those that differ most are shown. "
-        + (more if designs.x.shape[1] > 1 else "Ask for more proposals to see other ways to the same target."),
-        [distinct_solutions(model, designs)],
-        table if len(table) <= MOST_TABLE_ROWS else table[table["target"].isin(shown + 1)],
+        points=[f"Always {relation}" for relation in space.relations],
     )
 
 
@@ -110,17 +77,16 @@ def _posterior_calibration(model: Model) -> Section:
 
 def _about_model(model: Model) -> Iterator[Section]:
     yield Section(
-        "Forward accuracy",
-        f"The forward model on {len(model.validation):,} runs, each predicted without its own help. "
-        "It ranks and refines the designs, so its error limits theirs. "
-        "Among many single outputs, the least accurate are shown.",
-        [forward_accuracy(model)],
-    )
-    yield Section(
         "Sensitivity",
         "How much the outputs change when one parameter is drawn afresh and the others stay. "
         "A parameter near 0% hardly matters, and cannot be told from the outputs. Of many, the strongest are shown.",
         [sensitivity(model)],
+    )
+    yield Section(
+        "Forward accuracy",
+        f"{model.quality} The figure has {len(model.validation):,} runs, each predicted without its own help. "
+        "Among many single outputs, the least accurate are shown.",
+        [forward_accuracy(model)],
     )
     yield Section(
         "Calibration of errors",

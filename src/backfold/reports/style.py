@@ -55,15 +55,15 @@ def legend(figure: Figure) -> None:
     for axes in figure.axes:
         handles |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     if handles:
-        across = min(len(handles), int(figure.get_figwidth() / 1.4))
+        across = min(len(handles), max(int(figure.get_figwidth() / max(0.6 + 0.07 * max(map(len, handles)), 1.4)), 1))
         figure.legend(handles=handles.values(), loc="outside lower center", ncols=across, frameon=False, fontsize=9)
 
 
-def literal(name: str | float) -> str:
+def literal(name: str | float, longest: int = LONGEST_NAME) -> str:
     """A user's name or label, short and on one line, that matplotlib will not read as a formula."""
     text = "".join(letter if letter.isprintable() else " " for letter in spelled(name))
-    if len(text) > LONGEST_NAME:
-        text = f"{text[: LONGEST_NAME - 9]}…{text[-8:]}"
+    if len(text) > longest:
+        text = f"{text[: longest - 9]}…{text[-8:]}"
     return text.replace("$", r"\$")
 
 
@@ -84,3 +84,8 @@ def rounded(numbers: ArrayLike, digits: int) -> list[str]:
 def choice_ticks(column: Parameter) -> tuple[range, Sequence[str]]:
     """Ticks for a category that is drawn by the position of each choice."""
     return range(len(column.choices)), [literal(choice) for choice in column.choices]
+
+
+def rank_colour(order: int) -> str:
+    """The recommended design has the first colour. None is the green of a specification."""
+    return COLOURS[(0, 1, 3, 4, 5)[order]] if order < 5 else FAINT
