@@ -78,7 +78,8 @@ def report(
     found = draws = None
     options = demands.arguments() | wishes.arguments()
     if saved:
-        del options["tolerance"]  # the table has its yields
+        if options.pop("tolerance") and "yield" not in saved[0]:
+            raise InputError("The table of designs has no yields; solve with --tolerance, or leave the table out.")
         found = restore_designs(fitted, saved[0], given[0] if given else None, **options)
     elif wants_draws:
         draws = fitted.sample(given[0], seed=seed)

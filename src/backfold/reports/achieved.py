@@ -171,9 +171,8 @@ def _draw_mark(axes: Axes, mark: Mark, ends: Array, axis: Array, values: Array) 
 
 def _draw_side_by_side(axes: Axes, limits: Limits, cases: list[Case]) -> None:
     trace, (low, high), places = limits.trace, limits.ends[..., 0], np.arange(len(cases))
-    values, reach = (
-        np.array(part)[..., 0].T for part in zip(*map(_values, [trace] * len(cases), cases, places), strict=True)
-    )
+    found = [_values(trace, case, row) for row, case in enumerate(cases)]
+    values, reach = (np.concatenate(part, 1) for part in zip(*found, strict=True))
     values = trace.near(values, np.where(np.isnan(middle := _middle(limits.ends[..., 0])), values[0], middle))
     trace.scale(axes.set_yscale)
     if (exact := low == high).any():

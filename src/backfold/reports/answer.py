@@ -69,6 +69,10 @@ class Answer:
         frame = frame[frame["rank"] == frame["target"].map(best)]
         return frame.sort_values("target", key=lambda targets: targets.map(list(best).index), kind="stable")
 
+    @property
+    def _whose(self) -> str:
+        return "condition" if self.designs.question.conditions else "target"
+
     def _asked(self) -> Section:
         designs, question, points = self.designs, self.designs.question, []
         wishes: dict[int, list[str]] = {}
@@ -88,7 +92,8 @@ class Answer:
         points += [f"{name}: fixed at {value}" for name, value in question.fixed.items()]
         points += [f"{name}: {self._bounds(name, given)}" for name, given in question.bounds.items()]
         points += dict.fromkeys(each.text for each in question.constraints)
-        table = pd.DataFrame([(target_name(designs, row), "; ".join(parts)) for row, parts in wishes.items()])
+        rows = [(target_name(designs, row), "; ".join(parts)) for row, parts in wishes.items()]
+        table = pd.DataFrame(rows, columns=[self._whose, "asked"]) if rows else None
 
         if not len(self._requirements):
             text = "The table of designs does not say. Give the targets too, and each requirement will be judged."
@@ -101,7 +106,6 @@ class Answer:
         if self._listed is not self._cases:
             text += f" The tables list {MOST_CASES} targets, with those that do not pass first."
         text += " Throughout:" * bool(points and len(designs) > 1)
-        table = table.set_axis(["condition" if question.conditions else "target", "asked"], axis=1) if wishes else None
         return Section("What was asked", text, table=table, points=points)
 
     def _bounds(self, name: str, given: Any) -> str:
@@ -165,9 +169,8 @@ class Answer:
         designs, rows = self.designs, []
         for row in self._requirements.to_dict("records"):
             expected, low, high = _figures(row["expected"], row["low"], row["high"])
-            whose = "condition" if designs.question.conditions else "target"
             rows.append(
-                ({whose: target_name(designs, row["target"] - 1)} if len(designs) > 1 else {})
+                ({self._whose: target_name(designs, row["target"] - 1)} if len(designs) > 1 else {})
                 | {"requirement": _stretch(row), "asked": _wish(row), "verdict": WORDS[row["verdict"]]}
                 | {"simulated" if designs.simulated else "expected": expected + f" at {row['at']}" * bool(row["at"])}
                 | ({} if designs.simulated else {"90% interval": f"{low} to {high}" * (low != high)})

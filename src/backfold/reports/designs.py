@@ -86,8 +86,8 @@ def pareto_front(model: Model, designs: Designs) -> Figure:
 def _draw_front(axes: Axes, case: Case, pair: list[int], third: int | None) -> None:
     values, low, high = case.objectives[..., pair].transpose(0, 2, 1)
     if not case.designs.simulated:
-        reach = np.stack([values - low, high - values], 1).clip(min=0)
-        axes.errorbar(*values, reach[1], reach[0], "none", ecolor=FAINT, elinewidth=0.8, label="90% interval")
+        axes.hlines(values[1], low[0], high[0], color=FAINT, linewidth=0.8, label="90% interval")
+        axes.vlines(values[0], low[1], high[1], color=FAINT, linewidth=0.8)
     shades = Normalize()
     for verdict, marker in MARKERS.items():
         if not (chosen := case.verdicts == verdict).any():

@@ -37,7 +37,7 @@ class Trace:
 
     @property
     def label(self) -> str:
-        return literal(self.formula.text, 44)
+        return literal(self.formula.text.replace("[:]", ""), 44)
 
     @property
     def axis(self) -> Array:
