@@ -305,6 +305,8 @@ def test_a_saved_verdict_never_outranks_the_requirements(linear):
     old = pd.DataFrame({"target": [1, 2, 3], "rank": 1, "x1": [0.5, 0.1, 0.5], "x2": 0.0, "x3": 0.0, "error": 1e-6})
     old["reachable"] = [True, True, False]
     assert restore_designs(linear, old, {"y1": [">=1"] * 3}).verdict.tolist() == ["yes", "no", "no"]
+    with pytest.raises(bf.InputError, match="do not keep to the bounds"):
+        restore_designs(linear, old.assign(x2=np.inf))
     alone = restore_designs(linear, old)
     assert alone.verdict.tolist() == ["unsure", "unsure", "no"]
     assert "were not checked" in section(bf.report(linear, designs=alone), "Recommended designs").text
@@ -339,8 +341,8 @@ def test_the_command_takes_targets_designs_or_both(linear, cli, tmp_path, monkey
         (["--simulator", "sine", "-o", "r.html"], "nothing to solve for"),
         (["designs.csv", "--tolerance", "x1=0.1", "-o", "r.html"], "has no yields"),
         (["designs.csv", "--simulator", "sine", "-o", "r.html"], "give no table of designs"),
-        (["targets.csv", "designs.csv", "--fixed", "x1=-0.9", "-o", "r.html"], "do not keep to these limits"),
-        (["targets.csv", "designs.csv", "--constraint", "x1+x2<=0", "-o", "r.html"], "do not keep to these limits"),
+        (["targets.csv", "designs.csv", "--fixed", "x1=-0.9", "-o", "r.html"], "do not keep to the bounds"),
+        (["targets.csv", "designs.csv", "--constraint", "x1+x2<=0", "-o", "r.html"], "do not keep to the bounds"),
     ]:
         code, _, err = cli("report", "m.safetensors", *arguments)
         assert code == 2

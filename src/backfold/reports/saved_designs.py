@@ -16,6 +16,7 @@ from backfold.reports.style import spelled
 from backfold.search.targets import no_targets
 
 SLACK = 1e-4  # in coordinates, for a table that was saved with fewer digits
+BEYOND = 0.02
 GRADES = {"yes": 0, "unsure": 1, "no": 2}
 FLAGS = {"true": 0, "1": 0, "false": 2, "0": 2}  # a table without verdicts has only `reachable`
 
@@ -72,16 +73,17 @@ def _require_allowed(designs: Designs) -> None:
     """The page says that the designs keep to the limits on parameters, and are the same under all conditions."""
     question, space = designs.question, designs.x_space
     x, steady = space.encode(designs.x), ~space.per_coordinate([name in question.conditions for name in space.names])
-    is_limited = bool(question.fixed or question.bounds or question.constraints or question.targets.settings)
-    for group in question.groups if is_limited else ():
+    for group in question.groups:
         for rows in group[:, None] if question.conditions else [group]:
             region, points = question.setting(rows[0]).region, x[rows].reshape(-1, space.width)
-            lower, upper = region.space.box
+            # A parameter may have been fixed at a round number just beyond the runs.
+            beyond = BEYOND * np.ptp(space.box, axis=0) * (region.space.box == space.box)
+            lower, upper = region.space.box + beyond * [[-1], [1]]
             is_moved = bool(question.conditions) and abs(x[rows] - x[group[0]])[..., steady].max() > SLACK
             is_outside = (points < lower - SLACK) | (points > upper + SLACK) | (region.banned & (points > 0.5))
             is_broken = bool(region.constraints) and region.broken(region.linearise(points)[0]).max() > SLACK
             if is_moved or is_outside.any() or is_broken:
                 raise InputError(
-                    f"The designs of target {rows[0] + 1} do not keep to these limits or conditions; "
-                    "give the targets and options that were solved."
+                    f"The designs of target {rows[0] + 1} do not keep to the bounds, limits or conditions; "
+                    "give the model, targets and options that were solved."
                 )
