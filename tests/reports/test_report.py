@@ -116,7 +116,8 @@ def test_the_page_runs_from_the_question_to_the_settings(cavity):
 
 
 def test_a_miss_is_named_with_its_reason(cavity):
-    report = bf.report(cavity, designs=cavity.solve({"mass": "<=2", "max(P[:])": ">=1.5"}))
+    report = bf.report(cavity, designs=cavity.solve({"mass": "<=2", "max(P[:])": ">=1.5"}, 2))
+    assert drawn(section(report, "Target against achieved").figures[0], "design 2 (fail)")
     recommended = section(report, "Recommended design")
     assert (recommended.verdict, recommended.headline[:5]) == ("fail", "Fail.")
     assert recommended.text.startswith("max(P[:]): it is missed")

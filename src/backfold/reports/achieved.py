@@ -153,7 +153,11 @@ def _draw_curve(axes: Axes, limits: Limits, place: int, case: Case, row: int) ->
 
 
 def _label(case: Case, order: int) -> str:
-    return "recommended" if case.is_front else f"design {order + 1}"
+    """A legend serves all targets, so it has verdicts only if there is one design to find."""
+    if case.is_front:
+        return "recommended"
+    is_flagged = len(case.rows) == len(case.designs) and order > 0 and case.verdicts[order] != "yes"
+    return f"design {order + 1}" + f" ({WORDS[case.verdicts[order]]})" * bool(is_flagged)
 
 
 def _draw_mark(axes: Axes, mark: Mark, ends: Array, axis: Array, values: Array) -> None:
