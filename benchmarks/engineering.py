@@ -98,5 +98,57 @@ class Stack(Problem):
         return 1 - reflectance if self.transmit else reflectance
 
 
+class Amplifier(Problem):
+    """The gain in decibels of a two-stage amplifier with feedback, at 40 frequencies."""
+
+    name, frequencies = "amplifier", np.geomspace(1e3, 1e8, 40)
+    parameters = between(gain=(300, 3000), pole1=(2e3, 2e4), pole2=(1e6, 8e6), zero=(1e7, 6e7), feedback=(0.02, 0.2))
+    y_names = tuple(f"{frequency:.4g}" for frequency in frequencies)
+
+    def forward(self, x, rng):
+        (gain, first, second, zero, feedback), s = x.T[..., None], 1j * self.frequencies
+        loop = gain * (1 - s / zero) / ((1 + s / first) * (1 + s / second))
+        return 20 * np.log10(abs(loop / (1 + feedback * loop)))
+
+
+class Exchanger(Problem):
+    """The duty, outlet temperature and pumping power of a counterflow heat exchanger."""
+
+    name, y_names = "exchanger", ("duty", "outlet", "pumping")
+    parameters = between(hot=(0.2, 2), cold=(0.2, 2), bore=(0.012, 0.03), length=(2, 12), tubes=(8, 40), inlet=(60, 95))
+
+    def forward(self, x, rng):
+        hot, cold, bore, length, tubes, inlet = x.T
+        reynolds = 4 * hot / (np.pi * bore * tubes * 4e-4)
+        film = 1 / (bore / (0.65 * (3.66**3 + (0.033 * reynolds**0.8) ** 3) ** (1 / 3)) + 1 / (2500 * cold**0.6))
+        least, ratio = 4180 * np.minimum(hot, cold), np.minimum(hot, cold) / np.maximum(hot, cold) * (1 - 1e-9)
+        decay = np.exp(-film * np.pi * bore * length * tubes / least * (1 - ratio))
+        duty, speed = (1 - decay) / (1 - ratio * decay) * least * (inlet - 15), reynolds * 4e-7 / bore
+        return np.column_stack(
+            [duty, inlet - duty / (4180 * hot), 0.158 * reynolds**-0.25 * length / bore * speed**2 * hot]
+        )
+
+
+class Reactor(Problem):
+    """The yield and the waste of A -> B -> C in a batch, measured with a noise of 0.01."""
+
+    name, y_names, noisy = "reactor", ("yield", "waste"), True
+    parameters = between(temperature=(320, 380), time=(0.5, 5), catalyst=(0.2, 1.5), stirring=(100, 800))
+
+    def exact(self, x):
+        temperature, time, catalyst, stirring = x.T
+        first = catalyst * np.exp(6000 * (1 / 350 - 1 / temperature)) * stirring / (stirring + 150)
+        second = 0.2 * np.exp(9000 * (1 / 350 - 1 / temperature))
+        made = first * (np.exp(-first * time) - np.exp(-second * time)) / (second - first)
+        return np.column_stack([made, 1 - np.exp(-first * time) - made])
+
+    def forward(self, x, rng):
+        return self.exact(x) + rng.normal(0, 0.01, (len(x), 2))
+
+
 STACK_4 = Stack(4, (20, 200), range(400, 801, 10))
-ENGINEERING = {problem.name: problem for problem in (Spill(), Peaks(), Wing(), SmallArm(), STACK_4)}
+# The last three played no part in choosing the defaults.
+ENGINEERING = {
+    problem.name: problem
+    for problem in (Spill(), Peaks(), Wing(), SmallArm(), STACK_4, Amplifier(), Exchanger(), Reactor())
+}

@@ -125,7 +125,7 @@ def show(cells):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("problems", nargs="*", default=list(ENGINEERING)[:5], help=", ".join(ENGINEERING))
+    parser.add_argument("problems", nargs="*", default=list(ENGINEERING), help=", ".join(ENGINEERING))
     parser.add_argument("--runs", type=int, nargs="+", default=[32, 64, 256, 1024])
     parser.add_argument("--seeds", type=int, default=1, help="the median over this many is shown")
     parser.add_argument("--first-seed", type=int, default=0)

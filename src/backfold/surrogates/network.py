@@ -136,4 +136,4 @@ def _noise(errors: Tensor, disagreement: Tensor) -> Tensor:
         (part.abs().nanmedian(0).values.nan_to_num() / NORMAL_MEDIAN).square()
         for part in (errors, errors - disagreement, disagreement)
     )
-    return ((own + other - apart) / 2).clamp(torch.zeros(()), own) * (other < 4 * own)
+    return ((own + other - apart) / 2).clamp(torch.zeros(()), own) * (other < 2.5 * own)
