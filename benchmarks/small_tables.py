@@ -112,7 +112,7 @@ def cell_of(who, name, runs, seed, options):
 
 def show(cells):
     numbers = cells.groupby(["problem", "runs", "who"], sort=False).median(numeric_only=True).unstack("who")
-    table = numbers[["forward", "miss"]].join(numbers.loc[:, (["stated", "90% holds", "fit, s"], "backfold")])
+    table = numbers[["forward", "miss", "stated", "90% holds", "fit, s"]].dropna(axis=1, how="all")
     table["kind", ""] = cells.dropna().groupby(["problem", "runs"])["kind"].agg(lambda kinds: "/".join(set(kinds)))
     print(table.to_string(float_format="{:.3g}".format))
     for error in "forward", "miss":

@@ -57,6 +57,21 @@ def test_limits_that_cannot_be_met_are_not_hidden_by_an_objective(model):
     assert designs.verdict[0] == "no"
 
 
+def test_both_sides_of_a_constraint_hold_and_the_alternatives_differ(model):
+    designs = model.solve(constraints="0.5 <= sum <= 0.7", proposals=3)
+    total = designs.x[0].sum(1)
+    assert len(designs.requirements()) == 6 and (abs(total - 0.6) < 0.1).all() and (designs.verdicts == "yes").all()
+    for x in designs.x[0], model.solve({"sum": ">=1"}, 3).x[0], model.solve({"sum": "<=1"}, 3, maximize="a").x[0]:
+        assert min(np.linalg.norm(x - np.roll(x, 1, 0), axis=1)) > 0.05
+
+
+def test_a_formula_without_a_value_gets_no_yes(model, spectrum):
+    for designs in model.solve({"log(sum - 50)": "<=1"}), spectrum.solve({"fwhm(T[640:700])": "<=200"}):
+        row = designs.requirements().squeeze()
+        assert np.isnan(row["expected"]) and row["verdict"] == "no" and "has no value" in row["reason"]
+    assert model.solve({"name": "both", "sum": [0.5, 1]}).to_frame()["name"].tolist() == ["both", "both"]
+
+
 def test_two_objectives_give_an_evenly_spread_front(model):
     designs = model.solve(minimize=["near", "far"])
     a, b = designs.x[0].T
@@ -101,6 +116,9 @@ def test_formulas_give_what_numpy_gives(spectrum, text, expected):
     [
         ({"maximize": "T[400:500]"}, "must be one number"),
         ({"maximize": "mean(T[800:900])"}, "T runs from 400 to 700"),
+        ({"targets": {"T[300:500]": "<=1"}}, "reaches beyond the runs"),
+        ({"targets": {"avg(T)": 0.5}}, "Cannot use the target"),
+        ({"maximize": "T_400", "minimize": "T_400"}, "twice"),
         ({"maximize": "mean(R[:])"}, "no curve R"),
         ({"maximize": "fwhm(width)"}, "needs a band"),
         ({"maximize": "mean(T[400:420] + T[400:500])"}, "differ in their numbers"),
@@ -125,7 +143,7 @@ def test_a_peak_is_placed_between_grid_points_with_a_limit_on_its_width(spectrum
 
 
 def test_a_band_is_judged_by_its_worst_point(spectrum):
-    row = spectrum.solve({"T_450:T_650": ">=0.45"}).requirements().squeeze()
+    row = spectrum.solve({"450:650": ">=0.45"}).requirements().squeeze()
     assert (row["requirement"], row["verdict"]) == ("T_450:T_650", "no") and row["at"] in ("T_450", "T_650")
     assert row["expected"] == pytest.approx(1 / (1 + (200 / 160) ** 2), abs=0.02)
 
@@ -136,6 +154,7 @@ def test_one_design_meets_every_condition(spectrum):
     assert designs.x[:, 0, 2].tolist() == [2, 28] and (designs.x[0, 0, :2] == designs.x[1, 0, :2]).all()
     assert designs.x[0, 0, 0] == pytest.approx(565, abs=2) and designs.reachable.all()
     np.testing.assert_allclose(designs.y, line(designs.x), atol=0.01)
+    np.testing.assert_array_equal(spectrum.solve({"T_550": ">=0.95"}, conditions={"angle": [2, 28]}).x, designs.x)
     # Either row alone could be met.
     assert spectrum.solve(table.assign(T_550=">=0.99")).reachable.all()
     assert not spectrum.solve(table.assign(T_550=">=0.99"), conditions="angle").reachable.any()
@@ -164,6 +183,9 @@ def test_targets_on_the_magnitude_and_phase_of_a_complex_output():
     assert abs(np.angle(-s21(across.x), deg=True)) < 10 and abs(s21(across.x)) > 0.9 and across.reachable[0]
     with pytest.raises(bf.InputError, match=r"range for abs\(S21\)"):
         model.solve({"S21": ">=0.5"})
+    assert across.requirements()["expected"].iloc[1] == pytest.approx(180, abs=10)
+    with pytest.raises(bf.InputError, match="wraps round"):
+        model.solve(maximize="turn")
     with pytest.raises(bf.InputError, match="complex values have no order"):
         model.solve(maximize="S21")
 

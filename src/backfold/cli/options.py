@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from cyclopts import Parameter
 
-from backfold.cli.values import intervals, pairs
+from backfold.cli.values import intervals, pairs, words
 from backfold.data.tables.layout import Layout
 
 if TYPE_CHECKING:
@@ -152,6 +152,7 @@ class Wishes:
         The same, to be as small as can be.
     condition
         A parameter that the targets' rows set to operating conditions; one design then meets all the rows.
+        NAME=A,B repeats the targets for each value.
     tolerance
         NAME=SD of a parameter in fabrication. Errors, yields and ranks then allow for it.
     """
@@ -163,11 +164,13 @@ class Wishes:
 
     def arguments(self) -> dict[str, Any]:
         """As `Model.solve` names them."""
-        tolerance = pairs(self.tolerance, "--tolerance") or None
+        tolerance = pairs((item if "=" in item else f"*={item}" for item in self.tolerance), "--tolerance") or None
+        given = (item.partition("=") for item in self.condition)
+        conditions = {name.strip(): words(values) or None for name, _, values in given}
         return {
             "maximize": self.maximize,
             "minimize": self.minimize,
-            "conditions": self.condition,
+            "conditions": conditions,
             "tolerance": tolerance,
         }
 

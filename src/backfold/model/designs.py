@@ -108,7 +108,13 @@ class Designs:
         """
         columns = ["target", "rank", "requirement", "asked", "expected", "low", "high", "at", "verdict", "reason"]
         rows = [row for judgement in self._judgements(targets) for row in judgement.requirements()]
-        frame = pd.DataFrame(rows, columns=columns).sort_values("target", kind="stable", ignore_index=True)
+        frame = pd.DataFrame(rows, columns=columns, dtype=object).sort_values(
+            "target", kind="stable", ignore_index=True
+        )
+        # One complex requirement must not make the others look so.
+        frame = frame.astype(
+            {name: cells.dtype for name, cells in frame.infer_objects().items() if cells.dtype != complex}
+        )
         if self.names is not None:
             frame.insert(1, "name", self.names[frame["target"].to_numpy(int) - 1])
         return frame
@@ -141,6 +147,12 @@ class Designs:
         """How many targets got each verdict, and for a few targets, why a design did not get a yes."""
         counts = ", ".join(f"{(self.verdict == word).sum():,} {word}" for word in dict.fromkeys(VERDICTS))
         lines = [f"Verdicts: {counts}." if len(self) > 1 else f"Verdict: {self.verdict[0]}."]
+        objectives = self.question.specification.objectives
+        if len(objectives) == 1 and (len(self) == 1 or self.question.conditions):
+            values = objectives[0].sign * self.objectives[:, 0, 0]
+            lines[0] += f" The best design has {objectives[0].formula.text} = {objectives[0].sign * values.min():.5g}."
+        if self.yields is not None and len(self) == 1:
+            lines[0] += f" Of the parts made, {self.yields[0, 0]:.0%} will meet the ranges."
         doubts = self.requirements(np.flatnonzero(~self.reachable)[:5]).query("rank == 1 and verdict != 'yes'")
         for row in doubts.head(10).to_dict("records"):
             whose = f"Target {row.get('name') or row['target']}, " * (len(self) > 1)

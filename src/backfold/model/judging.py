@@ -13,6 +13,7 @@ from backfold.data.arrays import Array
 from backfold.learning.defaults import default_torch
 from backfold.model.question import Question
 from backfold.search.query import Query
+from backfold.search.solver import GOOD
 from backfold.search.verdict import EXPLANATIONS, Judge, Reason
 from backfold.surrogates.validation import NORMAL_QUANTILE
 
@@ -44,7 +45,20 @@ class Judgement:
     def _expected(self) -> tuple[Tensor, Tensor]:
         """The goal's coordinates (proposals, rows, width), and the model's variance for them."""
         y, variance, _ = self.question.setting(self.rows[0]).predict(self._coordinates, wary=True)
-        return y if self.true_y is None else simulated_coordinates(self.question, self.x, self.true_y), variance
+        if self.true_y is not None:
+            return simulated_coordinates(self.question, self.x, self.true_y), variance
+        if (response := self.question.specification.response) is not None:  # the search's stand-in for no value
+            outputs = y[..., : response.y_space.width]
+            y = torch.cat([outputs, response.scaled(self._coordinates, outputs).float()], -1)
+        return y, variance
+
+    @property
+    def _unlearned(self) -> Tensor:
+        """A fit that failed may still have learned some outputs; a formula is taken to use one that it has not."""
+        model, quantity = self.question.model, self.question.specification.quantity
+        squares = model.validation.residuals.square().nanmean(0).nan_to_num(1)
+        squares = torch.nn.functional.pad(squares, (0, len(quantity) - len(squares)), value=1)
+        return (quantity.bincount(squares) / quantity.bincount() > GOOD**2)[quantity] & model.quality.failed
 
     @cached_property
     @default_torch()
@@ -63,7 +77,7 @@ class Judgement:
             model.calibration.explained,
             limit,
             noise,
-            model.quality.failed,
+            self._unlearned,
         )
 
     @cached_property
@@ -81,6 +95,7 @@ class Judgement:
         (y, variance), space = self._expected, self.question.model.y_space
         reach = NORMAL_QUANTILE * variance.sqrt() * (self.true_y is None)
         reach[..., : space.width] *= torch.from_numpy(~space.categorical) * self.question.model.surrogate.varies
+        y = y if self.question.specification.response is None else self._judge.query.goal.unwrapped(y)
         return torch.stack([y, y - reach, y + reach])
 
     @cached_property

@@ -41,7 +41,7 @@ class Model(Parts):
         *,
         maximize: str | Sequence[str] | None = None,
         minimize: str | Sequence[str] | None = None,
-        conditions: str | Sequence[str] = (),
+        conditions: Any = (),
         refine: int = DEFAULT_STEPS,
         weights: Any = None,
         fixed: Any = None,
@@ -67,6 +67,7 @@ class Model(Parts):
             Outputs, parameters or formulas. With several, the proposals are the Pareto front.
         conditions
             Parameters that the targets' rows set to operating conditions. One design then has to meet all the rows.
+            {parameter: values} repeats the targets for each.
         refine
             The most refinement steps. 0 is the method as published.
         weights

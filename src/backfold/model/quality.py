@@ -81,7 +81,7 @@ class Quality:
         cure = "More effort" if self.would_help == "effort" else "More runs, narrower bounds or fewer parameters"
         return (
             f"The fit failed: predictions are off by {_percent(self.relative_error)} of y's spread, "
-            f"so no design gets a yes unless a run shows it. {cure} would help."
+            f"so the outputs that it missed get no yes unless a run shows it. {cure} would help."
         )
 
     def __str__(self) -> str:
@@ -107,10 +107,13 @@ def measure_quality(surrogate: Surrogate, validation: Validation, seen: Rows, ru
     predicted, true = validation.predicted.numpy(), validation.y.numpy()
     squares = np.add.reduceat((space.unscaled(predicted) - space.unscaled(true)) ** 2, space.starts, 1)
     mse = np.nanmean(squares / np.array([len(column.choices) or 1 for column in space.columns]))
-    relative = float(np.sqrt(np.nanmean((predicted - true) ** 2)))
-    noise_share = min(float(surrogate.noise.sum() / surrogate.variance(surrogate.anchors[:256]).mean(0).sum()), 1)
+    # A label that is wrong now and then would swamp the errors of the numbers.
+    counted = np.flatnonzero(~space.categorical | space.categorical.all()).tolist()
+    relative = float(np.sqrt(np.nanmean((predicted - true)[:, counted] ** 2)))
+    variance = surrogate.variance(surrogate.anchors[:256]).mean(0)[counted].sum()
+    noise_share = min(float(surrogate.noise[counted].sum() / (variance + 1e-30)), 1)
     # A model that fits its own runs far better than others is short of runs; one that does not is short of training.
-    on_seen = float((surrogate(seen.x) - seen.y).square().nanmean()) / (relative**2 + 1e-30)
+    on_seen = float((surrogate(seen.x) - seen.y)[:, counted].square().nanmean()) / (relative**2 + 1e-30)
     is_trained = on_seen - noise_share < 0.5 * (1 - noise_share)
     would_help = (
         "nothing" if noise_share > 0.7 and relative < 0.9 else "runs" if is_trained or relative > 0.9 else "effort"

@@ -1,6 +1,6 @@
 """One call of `solve`, read and checked: what is asked of which designs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -52,7 +52,7 @@ class Question:
         constraints: str | Sequence[str] | None = None,
         maximize: str | Sequence[str] | None = None,
         minimize: str | Sequence[str] | None = None,
-        conditions: str | Sequence[str] = (),
+        conditions: Any = (),
         refined: bool = True,
         seed: int = 0,
     ) -> Self:
@@ -75,6 +75,12 @@ class Question:
             if targets is None
             else read_targets(targets, language, bool(objectives or predicted))
         )
+        if isinstance(conditions, Mapping) and (given := by_column(conditions, names, "conditions")):
+            if twice := {name for name, values in given.items() if values is not None} & wanted.settings.keys():
+                raise InputError(
+                    f"{listing(sorted(twice))} has values both in conditions and in the targets; give them once."
+                )
+            wanted = wanted.under({name: values for name, values in given.items() if values is not None})
         wanted, fixed = with_constraints(wanted, predicted), by_column(fixed, names, "fixed")
         if twice := fixed.keys() & wanted.settings.keys():
             raise InputError(f"{listing(sorted(twice))} is both fixed and a column of the targets; give it once.")

@@ -12,6 +12,7 @@ from backfold.search.region import Region
 from backfold.search.response import Forward
 
 TAIL = 4.0  # the degrees of freedom of the forward model's errors, as a Student distribution
+INSIDE = 0.02  # of y's spread
 NEGLIGIBLE = 2e-4  # a gain in cost, whose unit is the forward model's own variance
 
 
@@ -41,6 +42,8 @@ class _Cost:
 
     def __init__(self, y: Tensor, variance: Tensor, goal: Goal) -> None:
         self.goal, self.margin = goal, 2 * variance.sqrt()
+        if not goal.is_exact:  # with no value to pull it off, a design may as well go well inside its ranges
+            self.margin = self.margin + (self.margin + INSIDE) * ~goal.valued.any(-1, keepdim=True)
         self.residual = y - goal.nearest(y, self.margin)
         squares = self.residual.square()
         miss = miss_variance(squares, variance, goal)

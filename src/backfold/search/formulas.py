@@ -125,7 +125,7 @@ class Language:
 
     def _comparisons(self, text: str) -> list[Comparison]:
         if not isinstance(tree := self._tree(text), ast.Compare):
-            raise _Refusal("it needs a comparison: <=, <, >=, > or ==")
+            raise _Refusal("it needs a comparison, with <=, <, >=, > or ==; give several constraints as a list")
         sides = [replace(self._real(side), text=self._spelled(side)) for side in (tree.left, *tree.comparators)]
         found = []
         for relation, pair in zip(tree.ops, pairwise(sides), strict=True):
@@ -139,14 +139,14 @@ class Language:
         return found
 
     @cached_property
-    def _curves(self) -> dict[str, Curve]:
+    def curves(self) -> dict[str, Curve]:
         curves = {curve.name: curve for curve in reversed(named_curves(self.y_space))}
         return curves | {UNNAMED: next(iter(curves.values()))} if len(curves) == 1 else curves
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
         """A plain stand-in for each name, as Python cannot parse `gap (nm)` or `lambda`."""
-        names = dict.fromkeys([*self.x_space.names, *self.y_space.names, *self._curves])
+        names = dict.fromkeys([*self.x_space.names, *self.y_space.names, *self.curves])
         return {name: f"_name_{index}_" for index, name in enumerate(names) if not re.fullmatch(r"[-+\d.eE]*\d|", name)}
 
     def _tree(self, text: str) -> ast.expr:
@@ -221,7 +221,7 @@ class Language:
         name = match_name(given, [*self.x_space.names, *self.y_space.names])
         if name is None and given == "pi":
             return constant(math.pi)
-        if name is None and given in self._curves:
+        if name is None and given in self.curves:
             return self._band(given, ast.Slice())
         if name is None:
             known = f"the parameters {listing(self.x_space.names, 20)} or the outputs {listing(self.y_space.names)}"
@@ -232,12 +232,15 @@ class Language:
         return self._columns(space, np.array([index]))
 
     def _band(self, name: str, places: ast.expr) -> Formula:
-        if (curve := self._curves.get(match_name(name, self._curves) or "")) is None:
-            raise _Refusal(f"there is no curve {name}" + f", only {listing(self._curves)}" * bool(self._curves))
+        if (curve := self.curves.get(match_name(name, self.curves) or "")) is None:
+            raise _Refusal(f"there is no curve {name}" + f", only {listing(self.curves)}" * bool(self.curves))
         columns, axis = np.arange(len(self.y_space.names))[curve.columns], curve.axis
         span = f"{name} runs from {axis.min():g} to {axis.max():g}"
         if isinstance(places, ast.Slice) and places.step is None:
             low, high = self._place(places.lower, -math.inf), self._place(places.upper, math.inf)
+            low, high, step = min(low, high), max(low, high), abs(np.diff(axis)).max()
+            if -math.inf < low <= axis.min() - step or axis.max() + step <= high < math.inf:
+                raise _Refusal(f"its band reaches beyond the runs; {span}")
             if not (inside := (axis >= low) & (axis <= high)).any():
                 raise _Refusal(f"no point lies in its band; {span}")
             return replace(self._columns(self.y_space, columns[inside]), axis=axis[inside])

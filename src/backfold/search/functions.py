@@ -40,7 +40,7 @@ def _peak(values: Tensor, axis: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def fwhm(values: Tensor, axis: Tensor) -> Tensor:
-    """The width of the highest peak at half its height above zero. A side that stays higher ends with the band."""
+    """The width of the highest peak at half its height above zero. It has none if a side stays higher."""
     height, top = _peak(values, axis)[1], values.argmax(-1, keepdim=True)
     places, low, last = torch.arange(len(axis)), values < height / 2, len(axis) - 1
 
@@ -48,7 +48,7 @@ def fwhm(values: Tensor, axis: Tensor) -> Tensor:
         is_found = (outer >= 0) & (outer <= last)
         outer, inner = outer.clamp(0, last), (outer + inward).clamp(0, last)
         under, over = values.gather(-1, outer), values.gather(-1, inner)
-        return axis[outer].lerp(axis[inner], (height / 2 - under) / torch.where(is_found, over - under, 1) * is_found)
+        return axis[outer].lerp(axis[inner], (height / 2 - under) / torch.where(is_found, over - under, torch.nan))
 
     left = torch.where(low & (places < top), places, -1).amax(-1, keepdim=True)
     right = torch.where(low & (places > top), places, last + 1).amin(-1, keepdim=True)

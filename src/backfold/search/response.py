@@ -61,6 +61,7 @@ class Response:
             others = self.scaled(rows[0], torch.addcmul(rows[1], rows[2].sqrt(), self._errors[:errors, None]))
             changes = self._wrapped(others - value).abs().nan_to_num(UNDEFINED, UNDEFINED)
             reach = changes.kthvalue(max(round(LEVEL * len(changes)), 1), 0).values / NORMAL_QUANTILE
+            reach = reach.masked_fill(~value.isfinite(), UNDEFINED)
             if errors > QUICK_ERRORS:
                 reach = reach.hypot(_defined(self._wrapped(self.scaled(rows[0], rows[1], fine=True) - value)))
             parts.append(torch.stack([_defined(value), reach.square().clamp(max=UNDEFINED)]).to(y.dtype))

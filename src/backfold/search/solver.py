@@ -18,6 +18,7 @@ from backfold.search.ranking import best_distinct, take
 from backfold.search.refinement import refine
 from backfold.search.tolerance import made
 from backfold.surrogates.surrogate import Prediction
+from backfold.surrogates.training_set import SMALL
 
 DEFAULT_STEPS = 10
 MOST_PROPOSALS = 1000
@@ -109,7 +110,10 @@ class Solver:
     def _search(self, query: Query, count: int) -> Tensor:
         """Refine the best few starts; search wider, and then thoroughly, only for the targets that need it."""
         starts = self._starts(query, count + SPARE_STARTS)
-        first = self._refine(_shortlist(starts, query, min(len(starts), count + 1))[0], query)
+        first, support = _shortlist(starts, query, min(len(starts), count + 1))[0], query.setting.support
+        if support is not None and len(support.runs) <= SMALL:  # between few runs, a model is surest beside them
+            first = torch.cat([first, query.best_runs(3)])
+        first = self._refine(first, query)
         found, settled = self._best(first, query, count)
         # A design that meets the target may still be a fragile one, or have an equal in another material.
         has_alternatives = count > 1 and bool(query.setting.region.space.categorical.any())
@@ -121,9 +125,10 @@ class Solver:
         more = torch.cat(
             [starts[:, rows], query.neighbours(3 * count + SPARE_STARTS), runs, *_other_choices(x[0, rows], query)]
         )
+        spare = [runs, query.neighbours(20 * count)] if count > 1 and query.goal.climbs.any() else [runs]
         if not query.setting.forward.is_sketch_precise:
             more = _shortlist(self._refine(more, query, rough=True), query, count + 2)[0]
-        found = self._best(torch.cat([first[:, rows], self._refine(more, query), runs]), query, count)[0]
+        found = self._best(torch.cat([first[:, rows], self._refine(more, query), *spare]), query, count)[0]
         x[:, rows] = found.x
         if count == 1 and len(hard := _out_of_reach(found.assessment).nonzero()[:, 0]):
             x[:, rows[hard]] = self._thorough(found.x[:, hard], query[hard])
@@ -139,23 +144,18 @@ class Solver:
         return self._best(torch.cat([best, x]), query, 1)[0].x
 
     def _refine(self, x: Tensor, query: Query, rough: bool = False, climb: bool = True) -> Tensor:
-        """Meet the goal, and then climb; a climb is kept only where it scores better."""
-        forward, region, goal = query.setting.forward, query.setting.region, query.goal
-        descent = Descent(forward, region, self.steps, rough)
+        """Meet the goal, and then climb. Designs from before a climb stay in, as climbs tend to end at one place."""
+        setting, goal = query.setting, query.goal
         if goal.aims is not None:
-            return refine(x, goal, Ascent(query.setting, 2 * self.steps, rough, 1e-4, scatter=self.tolerance))
+            return refine(x, goal, Ascent(setting, 2 * self.steps, rough, 1e-4, scatter=self.tolerance))
+        descent = Descent(setting.forward, setting.region, self.steps, rough)
         x = refine(x, goal, descent)
-        if climb and len(rows := goal.climbs.nonzero()[:, 0]):
-            climbed = refine(
-                x[:, rows], goal[rows], Ascent(query.setting, self.steps, rough, 3e-3, scatter=self.tolerance)
-            )
-            if goal.valued.any():
-                climbed = refine(climbed, goal[rows], descent)
-            both = torch.stack([x[:, rows], climbed]).flatten(1, 2)
-            each = query[rows.repeat(len(x))]
-            score = each.screen(both)[1] if rough else self.assess(both, each).assessment.score
-            x[:, rows] = take(both, score.argmin(0, keepdim=True)).view_as(climbed)
-        return x
+        if not climb or not len(rows := goal.climbs.nonzero()[:, 0]):
+            return x
+        climbed = refine(x[:, rows], goal[rows], Ascent(setting, self.steps, rough, 3e-3, scatter=self.tolerance))
+        if goal.valued.any():
+            climbed = refine(climbed, goal[rows], descent)
+        return torch.cat([x.index_copy(1, rows, climbed), x])
 
     def _best(self, x: Tensor, query: Query, count: int) -> tuple[Found, Tensor]:
         """The best of x, and for which targets they are distinct and as good as need be."""

@@ -37,7 +37,7 @@ class Objective:
         cls, maximize: str | Sequence[str] | None, minimize: str | Sequence[str] | None, language: Language
     ) -> list[Self]:
         """Those to maximize come first."""
-        found = []
+        found: list[Self] = []
         for sign, texts in (1, maximize), (-1, minimize):
             for text in [texts] if isinstance(texts, str) else texts or ():
                 is_output = text in language.y_space.names and text not in language.y_space.planar
@@ -47,6 +47,12 @@ class Objective:
                     raise InputError(
                         f"The objective {text!r} must be one number that depends on the design, as mean(y[:]) is."
                     )
+                if formula.period:
+                    raise InputError(
+                        f"The objective {text!r} wraps round, so it has no extreme; give it a target instead."
+                    )
+                if formula.text in [other.formula.text for other in found]:
+                    raise InputError(f"{text!r} is an objective twice; give it once.")
                 found.append(cls(formula, sign))
         if len(found) > MOST_OBJECTIVES:
             raise InputError(f"There can be at most {MOST_OBJECTIVES} objectives; turn the others into ranges.")
@@ -145,7 +151,7 @@ class Specification:
         """For each coordinate, the name of its output or formula, and that of its point."""
         labels = [(name, name) for name in self.y_space.per_coordinate(np.array(self.y_space.names, object))]
         for formula in self.response.formulas if self.response else ():
-            labels += [(formula.text, f"{place:g}") for place in ([0] if formula.axis is None else formula.axis)]
+            labels += [(formula.text, f"[{place:g}]") for place in ([0] if formula.axis is None else formula.axis)]
         return labels
 
     def ends(self, targets: Targets) -> Array:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,17 @@ class Targets:
             None if self.names is None else self.names[rows],
         )
 
+    def under(self, conditions: Mapping[str, Any]) -> "Targets":
+        """Each row once for every combination of these parameters' values."""
+        combinations = np.array(list(product(*map(np.atleast_1d, conditions.values()))), object)
+        repeated = self[np.arange(len(self)).repeat(len(combinations))]
+        settings = dict(zip(conditions, np.tile(combinations, (len(self), 1)).T, strict=True))
+        return replace(repeated, settings={**repeated.settings, **settings})
+
     def asking(self, formula: Formula, low: float, high: float) -> "Targets":
         """With one more requirement for every target."""
-        return replace(self, formulas={**self.formulas, formula: np.tile([[low], [high]], len(self))})
+        # A formula may be asked for twice, as both sides of a < b < c are, so each gets a key of its own.
+        return replace(self, formulas={**self.formulas, replace(formula): np.tile([[low], [high]], len(self))})
 
 
 def no_targets(outputs: Space, count: int = 1) -> Targets:
@@ -85,9 +94,9 @@ def read_targets(given: Any, language: Language, may_be_blank: bool = False) -> 
         asked = np.column_stack([~pd.isna(low), ~pd.isna(high), *(~np.isnan(ends.T) for ends in formulas.values())])
         if not (may_be_blank or asked.any(axis=1).all()):
             raise InputError(
-                f"Target {asked.any(axis=1).argmin() + 1} is entirely blank; give it a value or remove it."
+                f"Target {asked.any(axis=1).argmin() + 1} is entirely blank; give an output a value, or remove it."
             )
-    return Targets(low, high, formulas, settings, names)
+    return Targets(low, high, formulas, settings, None if names is None else np.resize(names, len(low)))
 
 
 def _named(given: Any, language: Language) -> tuple[Any, Array | None]:
@@ -118,20 +127,23 @@ def _sorted_columns(
     if table.names is None or table.names == language.y_space.names:
         return table, {}, {}
     known, formulas, settings, rest = dict.fromkeys([*language.y_space.names, *language.x_space.names]), {}, {}, []
+    is_needed = len(table.names) <= len(language.y_space.names)  # beside all outputs, an odd column is a note
     for index, given in enumerate(table.names):
         name, cells = given if given in known else match_name(given, known), table.values[:, index]
         if name in language.x_space.names:
             settings[str(name)] = cells.real if cells.dtype.kind == "c" else cells
-        elif name is None and (formula := _formula(given, language)):
+        elif name is None and (formula := _formula(given, language, is_needed)):
             formulas[formula] = _ranges(cells, given)
         else:
             rest.append(index)
     return NamedValues(table.values[:, rest], tuple(table.names[index] for index in rest)), formulas, settings
 
 
-def _formula(text: str, language: Language) -> Formula | None:
+def _formula(text: str, language: Language, is_needed: bool = False) -> Formula | None:
     """None for a text that may as well be a misspelled name, or a column of notes."""
-    if re.search(rf"(?i)\b({'|'.join(FUNCTIONS)})\(|\w\[[-\d.: ]+\]", text):
+    if re.search(rf"(?i)\b({'|'.join(FUNCTIONS)})\(|\w\[[-\d.: ]+\]", text) or (
+        is_needed and re.search(r"\w\(|[|+]", text)
+    ):
         return language.formula(text, "target")
     with suppress(InputError):
         if (formula := language.formula(text)).names:
@@ -174,13 +186,16 @@ def _spread_over_bands(given: Mapping[Any, Any], language: Language) -> dict[str
             value = "{!r}..{!r}".format(*as_interval(value, f"range of {key}")).replace("-inf", "").replace("inf", "")
         is_name = key in names or key in language.x_space.names
         is_band = not is_name and re.search(r"[:*?,]", str(key)) and not _formula(str(key), language)
-        spread.update(dict.fromkeys(_band(str(key), names) if is_band else [str(key)], value))
+        spread.update(dict.fromkeys(_band(str(key), language) if is_band else [str(key)], value))
     return spread
 
 
-def _band(spec: str, names: Sequence[str]) -> list[str]:
+def _band(spec: str, language: Language) -> list[str]:
     """Along a spectrum, a band's ends need not be on the grid."""
+    names = language.y_space.names
     axis, ends = numeric_axis(names), numeric_axis(spec.split(":"))
+    if np.isnan(axis).all() and (curve := language.curves.get(UNNAMED)) and len(curve.axis) >= FEWEST_POINTS:
+        axis[curve.columns] = curve.axis
     if len(ends) == 2 and not np.isnan(ends).any():
         inside = (axis >= ends.min()) & (axis <= ends.max())
         if inside.any():

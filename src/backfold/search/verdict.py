@@ -37,6 +37,7 @@ class Reason(IntEnum):
     FAILED_FIT = 10
     MISSED = 11
     SIMULATOR_FAILED = 12
+    UNDEFINED = 13
 
     @property
     def verdict(self) -> str:
@@ -55,6 +56,7 @@ EXPLANATIONS = {
     Reason.FAILURES: "runs failed nearby",
     Reason.ROUGH: "the fit is poor here",
     Reason.FAILED_FIT: "the fit failed",
+    Reason.UNDEFINED: "the formula has no value for this design",
     Reason.MISSED: "it is missed by more than the model's error",
     Reason.SIMULATOR_FAILED: "the simulator failed on this design",
 }
@@ -77,6 +79,8 @@ class Judge:
         The miss of a value, in standard deviations of the model's error, that reachable targets stay under.
     one_pass_limit
         The squared miss that reachable targets stay under without refinement, or 0 for refined designs.
+    unlearned
+        (width,), where the fit failed.
     noise
         (width,), the part of the variance that is no fault of the model's.
     """
@@ -88,7 +92,7 @@ class Judge:
     explained: float
     one_pass_limit: float
     noise: Tensor
-    fit_failed: bool
+    unlearned: Tensor
 
     @cached_property
     def requirements(self) -> Tensor:
@@ -122,10 +126,13 @@ class Judge:
 
         own_error = self._pooled((variance - self.noise).relu()).sqrt()
         doubt = HAZARDS[setting.hazards(x).long()].maximum((~goal.ranged & (own_error > GOOD)) * Reason.ROUGH)
-        if self.fit_failed:  # nor does a search on such a model show anything to be out of reach
-            found, doubt = found.clamp(max=Reason.FAILED_FIT), torch.full_like(doubt, Reason.FAILED_FIT)
+        # Nor does a search on a failed fit show anything to be out of reach.
+        found, doubt = (
+            found.masked_fill(self.unlearned & (found == Reason.MISSED), Reason.FAILED_FIT),
+            doubt.masked_fill(self.unlearned, Reason.FAILED_FIT),
+        )
         found = torch.where(setting.is_run(x)[..., None], found.clamp(min=Reason.RUN), found.maximum(doubt))
-        found = self._pooled(found * goal.asked, "amax")
+        found = self._pooled(found.masked_fill(y.isnan(), Reason.UNDEFINED) * goal.asked, "amax")
         could_hide = (found == Reason.MET) & goal.valued & (own_error > self.exact / 2)
         return found.masked_fill(self._pooled(self._at_edge(x, own_error * could_hide), "amax"), Reason.EDGE)
 

@@ -60,6 +60,8 @@ class GaussianProcess(Surrogate):
             made._adopt(fit_sketch(made, runs), draw_anchors(runs.sampler, runs.effort), runs.rows.y)
             validation = made._calibrate(runs, predicted, variance)
             made.noise = made.regression.variances(runs.features.x[:FIRST_ROWS])[1].mean(0) * made.calibration
+            # The last hyperparameters have seen every run, which makes them surer than the folds' were.
+            made.calibration = made.calibration * (1 + 2 * made.embedding.width / len(runs))
             made.uncertainty_network.imitate(made.variance, runs)
             return made, validation
 

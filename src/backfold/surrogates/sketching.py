@@ -16,7 +16,10 @@ MOST_CELLS = 10_000_000
 
 def fit_sketch(precise: Callable[[Tensor], Tensor], runs: TrainingSet) -> Network:
     """A network of features, trained on the precise answers for x like the runs'."""
-    steps = max(round(STEPS * runs.effort * max(len(runs) / 256, 1) ** 0.5), 2 * FEWEST_STEPS)
+    length = max(len(runs) / 256, 1) ** 0.5 * (
+        0.7 if runs.rows.y.shape[1] > 100 else 1
+    )  # a long curve's steps are slow
+    steps = max(round(STEPS * runs.effort * length), 2 * FEWEST_STEPS)
     x = runs.sampler.draw(min(EXAMPLES_PER_STEP * steps, MOST_CELLS // runs.rows.y.shape[1]))
     rows, checks = Rows(runs.embedding(x), precise(x)), min(len(x) // 8, 200)
     return fit_whole(Size(64, 3, periodic=True), rows[checks:], rows[:checks], steps).network
