@@ -192,6 +192,45 @@ class Recipes(Plain):
         return self.exact(x) + rng.normal(0, 1, (len(x), 1))
 
 
+class Cantilever(Plain):
+    """The deflection, stress and first frequency of a hollow beam in one of three metals. Thin walls fail."""
+
+    name, runs, y_names = "cantilever", 150, ("deflection", "stress", "frequency")
+    parameters = (
+        *between(length=(0.5, 1.5), height=(0.03, 0.1), wall=(0.001, 0.006)),
+        Parameter("metal", 1, 3, step=1),
+    )
+
+    def forward(self, x, rng):
+        length, height, wall, metal = x.T
+        stiffness, density = np.array([[70e9, 2700], [114e9, 4430], [200e9, 7850]])[metal.round().astype(int) - 1].T
+        moment, area = (height**4 - (height - 2 * wall) ** 4) / 12, 4 * wall * (height - wall)
+        frequency = 0.56 * np.sqrt(stiffness * moment / (density * area)) / length**2
+        y = np.column_stack([500 * length**3 / (3 * stiffness * moment), 250 * length * height / moment, frequency])
+        return np.where((height / wall > 50)[:, None], np.nan, y)
+
+
+class PipeFlow(Plain):
+    """A pipe's pressure drop and heat transfer, which leap where the flow turns turbulent."""
+
+    name, runs, y_names = "pipe flow", 800, ("drop", "nusselt")
+    parameters = between(speed=(0.1, 0.6), bore=(0.005, 0.015), length=(1, 3), viscosity=(0.7, 1.4))
+
+    def forward(self, x, rng):
+        speed, bore, length, viscosity = x.T
+        reynolds = 1e6 * speed * bore / viscosity
+        friction = np.where(reynolds < 2300, 64 / reynolds, 0.316 * reynolds**-0.25)
+        nusselt = np.where(reynolds < 2300, 1.86 * (7 * reynolds * bore / length) ** (1 / 3), 0.05 * reynolds**0.8)
+        return np.column_stack([500 * friction * length / bore * speed**2, nusselt])
+
+
+class Measured(Plain):
+    """A small table of a noisy experiment."""
+
+    name, runs, noisy, reactor = "reactor", 80, True, ENGINEERING["reactor"]
+    parameters, y_names, exact, forward = reactor.parameters, reactor.y_names, reactor.exact, reactor.forward
+
+
 class Sampled(Plain):
     """Another problem, at random runs."""
 
@@ -212,5 +251,7 @@ TRAPS = {
         Sampled(bf.problems.get("sine"), 5000),
         Sampled(Stack(10, transmit=True), 10_000),
         Sampled(Stack(20, transmit=True), 8192),
+        # These four played no part in choosing the defaults.
+        *(Cantilever(), PipeFlow(), Measured(), Sampled(ENGINEERING["amplifier"], 100)),
     )
 }

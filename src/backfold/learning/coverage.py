@@ -8,12 +8,14 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from backfold.spaces.parameter_survey import MOST_LEVELS
+from backfold.spaces.relations import EXACT
 from backfold.spaces.space import Space
 
 NEIGHBOURS = 8
 VOID = 7  # a ball without runs is a void if evenly spread runs would have put this many in it
 THIN = 0.04  # runs whose spread one way is below this share of their spread another way keep to a sheet
 LONELY = 25
+CORRELATED = 0.1  # a variance, in coordinates, that parameters leave only if they are varied together
 MOST_EVEN = 1 << 15
 
 
@@ -49,7 +51,21 @@ class Coverage:
             )
             # Where runs crowd together, validation has tried the model over short distances only.
             depth[far] = depth[far].minimum((distance - usual * (1.2 * spacing / usual_spacing).clamp(max=1)).relu())
-        return depth.maximum(self.nearest(x, 1)[0][:, 0] - self._reach)
+        return depth.maximum(self.nearest(x, 1)[0][:, 0] - self._reach).maximum(self._against_the_grain(x))
+
+    def _against_the_grain(self, x: Tensor) -> Tensor:
+        """Where the runs vary parameters together: how much further points break that pattern than runs do."""
+        mean, whitening, limit = self._grain
+        excess = ((x[:, torch.from_numpy(~self.space.categorical)] - mean) @ whitening).norm(dim=1) - limit
+        return excess / 2 if whitening.numel() else torch.full_like(excess, -torch.inf)
+
+    @cached_property
+    def _grain(self) -> tuple[Tensor, Tensor, float]:
+        x = self.x[:, torch.from_numpy(~self.space.categorical)]
+        variances, directions = torch.linalg.eigh((centred := (x - x.mean(0)).double()).T @ centred / len(x))
+        is_narrow = (variances < CORRELATED) & (variances > EXACT**2) & (len(x) > 4 * x.shape[1])
+        whitening = (directions[:, is_narrow] / variances[is_narrow].sqrt()).to(x)
+        return x.mean(0), whitening, float((centred.to(x) @ whitening).norm(dim=1).quantile(0.99))
 
     def across(self, x: Tensor) -> Tensor:
         """How far points lie off the line or the sheet that the runs beside them keep to, if those do."""

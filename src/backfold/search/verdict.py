@@ -124,7 +124,8 @@ class Judge:
         in_range = _graded(room >= torch.where(is_band, SURE, NORMAL_QUANTILE), room < -NORMAL_QUANTILE)
         found = torch.where(goal.valued, on_value, in_range)
 
-        own_error = self._pooled((variance - self.noise).relu()).sqrt()
+        # Noise hides some of the model's own error, so not all of it is taken off.
+        own_error = self._pooled((variance - self.noise).maximum(variance / 4)).sqrt()
         doubt = HAZARDS[setting.hazards(x).long()].maximum((~goal.ranged & (own_error > GOOD)) * Reason.ROUGH)
         # Nor does a search on a failed fit show anything to be out of reach.
         found, doubt = (
