@@ -116,14 +116,27 @@ def test_the_examples_run(page, empty_folder):
     run_python(page)
 
 
-def test_the_tutorial_works_from_top_to_bottom(empty_folder, cli):
-    for link in re.findall(r"\]\((\.\./examples/.*?)\)", prose(TUTORIAL)):
-        shutil.copy(TUTORIAL.parent / link, empty_folder)
-    (targets,) = blocks(TUTORIAL, "csv")
-    Path("targets.csv").write_text(targets)
-    for words in command_lines(TUTORIAL):
+def run_shell(page, cli):
+    """With the example files that the page links to."""
+    for link in re.findall(r"\]\((\.\./examples/.*?)\)", prose(page)):
+        shutil.copy(page.parent / link, ".")
+    for words in command_lines(page):
         code, _, notes = cli(*words)
         assert code == 0, (words, notes)
+
+
+def test_the_worked_example_gives_what_it_says(empty_folder, cli):
+    run_shell(ROOT / "docs" / "example.md", cli)
+    checked = pd.read_csv("checked.csv").iloc[0]
+    assert checked["R_450nm":"R_650nm"].max() <= 0.4
+    assert checked["MgF2 + Ta2O5 + Al2O3"] == pytest.approx(261, abs=3)
+    assert "Pass. This design meets every requirement." in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_the_tutorial_works_from_top_to_bottom(empty_folder, cli):
+    (targets,) = blocks(TUTORIAL, "csv")
+    Path("targets.csv").write_text(targets)
+    run_shell(TUTORIAL, cli)
     assert pd.read_csv("designs.csv")["reachable"].tolist() == [True, True, False]
     run_python(TUTORIAL)
 

@@ -179,6 +179,7 @@ def test_conditions_share_one_design_and_names_carry_through(cavity):
     recommended, names = section(report, "Recommended design"), ["flat (angle = 1)", "tilted (angle = 29)"]
     assert recommended.table.columns.tolist() == ["size", "width", "P_2GHz, at worst", "yield"]
     assert float(recommended.table.iloc[0, 2]) == pytest.approx(resonator(designs.x[1, 0])[1][0], abs=0.01)
+    assert "size: made with a standard deviation of 0.01" in section(report, "What was asked").points
     assert f"Its yield is {recommended.table['yield'][0]}" in recommended.headline
     assert section(report, "Requirements").table["condition"].unique().tolist() == names
     assert [axes.get_title() for axes in section(report, "Target against achieved").figures[0].axes[:2]] == names

@@ -78,7 +78,7 @@ def report(
     found = draws = None
     options = demands.arguments() | wishes.arguments()
     if saved:
-        if options.pop("tolerance") and "yield" not in saved[0]:
+        if options["tolerance"] and "yield" not in saved[0]:
             raise InputError("The table of designs has no yields; solve with --tolerance, or leave the table out.")
         found = restore_designs(fitted, saved[0], given[0] if given else None, **options)
     elif wants_draws:

@@ -9,7 +9,7 @@ import torch
 
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike
-from backfold.data.inputs import aligned, as_table, numbers_by_column
+from backfold.data.inputs import aligned, as_table
 from backfold.errors import InputError, listing, require_count
 from backfold.learning.defaults import default_torch
 from backfold.model import sampling
@@ -89,11 +89,8 @@ class Model(Parts):
         """
         require_count("seed", seed, least=0)
         pool, scatter = Workers(workers, scheduler), None
-        if tolerance is not None:
-            if simulator is not None:
-                raise InputError("A simulator runs the exact design; give a tolerance or a simulator, not both.")
-            scatter = self.x_space.per_coordinate(numbers_by_column(tolerance, self.x_names, "tolerance", default=0))
-            scatter = scatter * (~self.x_space.categorical & (self.x_space.box[1] > self.x_space.box[0]))
+        if tolerance is not None and simulator is not None:
+            raise InputError("A simulator runs the exact design; give a tolerance or a simulator, not both.")
         question = Question.of(
             self,
             targets,
@@ -104,9 +101,13 @@ class Model(Parts):
             maximize=maximize,
             minimize=minimize,
             conditions=conditions,
+            tolerance=tolerance,
             refined=bool(refine),
             seed=seed,
         )
+        if tolerance is not None:
+            scatter = self.x_space.per_coordinate([question.tolerance.get(name, 0.0) for name in self.x_names])
+            scatter = scatter * (~self.x_space.categorical & (self.x_space.box[1] > self.x_space.box[0]))
         if proposals is None:
             proposals = FRONT if len(question.specification.objectives) > 1 else 1
         request = Request(question, Solver(self.inverse.propose, proposals, refine, scatter))

@@ -1,7 +1,7 @@
 """One call of `solve`, read and checked: what is asked of which designs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -39,6 +39,7 @@ class Question:
     conditions: Sequence[str]
     refined: bool
     seed: int
+    tolerance: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -52,7 +53,12 @@ class Question:
         constraints: str | Sequence[str] | None = None,
         maximize: str | Sequence[str] | None = None,
         minimize: str | Sequence[str] | None = None,
+<<<<<<< ours
         conditions: Any = (),
+=======
+        conditions: str | Sequence[str] = (),
+        tolerance: Any = None,
+>>>>>>> theirs
         refined: bool = True,
         seed: int = 0,
     ) -> Self:
@@ -94,6 +100,7 @@ class Question:
         response = _response(model, formulas) if formulas or varied else None
         on_parameters = [each for each in comparisons if each not in predicted]
         specification = Specification(model.y_space, response, shares, objectives)
+        scatter = [] if tolerance is None else numbers_by_column(tolerance, names, "tolerance", default=0)
         return cls(
             model,
             wanted,
@@ -104,6 +111,7 @@ class Question:
             varied,
             refined,
             seed,
+            {name: float(each) for name, each in zip(names, scatter, strict=False) if each},
         )
 
     @cached_property

@@ -91,6 +91,7 @@ class Answer:
         ]
         points += [f"{name}: fixed at {value}" for name, value in question.fixed.items()]
         points += [f"{name}: {self._bounds(name, given)}" for name, given in question.bounds.items()]
+        points += [f"{name}: made with a standard deviation of {sd:g}" for name, sd in question.tolerance.items()]
         points += dict.fromkeys(each.text for each in question.constraints)
         rows = [(target_name(designs, row), "; ".join(parts)) for row, parts in wishes.items()]
         table = pd.DataFrame(rows, columns=[self._whose, "asked"]) if rows else None
