@@ -53,12 +53,8 @@ class Question:
         constraints: str | Sequence[str] | None = None,
         maximize: str | Sequence[str] | None = None,
         minimize: str | Sequence[str] | None = None,
-<<<<<<< ours
         conditions: Any = (),
-=======
-        conditions: str | Sequence[str] = (),
         tolerance: Any = None,
->>>>>>> theirs
         refined: bool = True,
         seed: int = 0,
     ) -> Self:
