@@ -16,6 +16,7 @@ from backfold.surrogates.validation import Validation
 FAILED = 0.5  # a model's own error, as a share of y's spread, at which it explains too little to design with
 SLIGHT = 0.02  # a parameter that moves y by less than this share of its spread hardly matters
 EXACT = 1e-5  # an error that is all but float32's rounding
+MOST_NOISE = 0.96  # of the variance; an error of the model's own that is smaller than the rest cannot be seen
 NAMED = 5
 CURES = {
     "runs": "More runs would help; more effort would not.",
@@ -111,7 +112,7 @@ def measure_quality(surrogate: Surrogate, validation: Validation, seen: Rows, ru
     counted = np.flatnonzero(~space.categorical | space.categorical.all()).tolist()
     relative = float(np.sqrt(np.nanmean((predicted - true)[:, counted] ** 2)))
     variance = surrogate.variance(surrogate.anchors[:256]).mean(0)[counted].sum()
-    noise_share = min(float(surrogate.noise[counted].sum() / (variance + 1e-30)), 1)
+    noise_share = min(float(surrogate.noise[counted].sum() / (variance + 1e-30)), MOST_NOISE)
     # A model that fits its own runs far better than others is short of runs; one that does not is short of training.
     on_seen = float((surrogate(seen.x) - seen.y)[:, counted].square().nanmean()) / (relative**2 + 1e-30)
     is_trained = on_seen - noise_share < 0.5 * (1 - noise_share)

@@ -96,7 +96,7 @@ class Question:
         response = _response(model, formulas) if formulas or varied else None
         on_parameters = [each for each in comparisons if each not in predicted]
         specification = Specification(model.y_space, response, shares, objectives)
-        scatter = [] if tolerance is None else numbers_by_column(tolerance, names, "tolerance", default=0)
+        scatter = np.zeros(0) if tolerance is None else numbers_by_column(tolerance, names, "tolerance", default=0)
         return cls(
             model,
             wanted,

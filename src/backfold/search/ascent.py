@@ -12,7 +12,7 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.search.assessment import CAUTION, SAFETY
 from backfold.search.goal import Goal
-from backfold.search.query import LEAST_VARIANCE, Setting
+from backfold.search.query import Setting
 from backfold.search.region import Region
 from backfold.search.response import Forward
 
@@ -130,7 +130,7 @@ class Ascent:
         return merit(*merit.parts(y)) + 10 * extrapolation
 
     def _deviation(self, x: Tensor, slopes: Tensor) -> Tensor:
-        variance = self.forward.predict(x, quick=self.rough).variance * self.setting.inflation + LEAST_VARIANCE
+        variance = self.setting.predict(x, quick=self.rough, recall=False).variance
         if self.scatter is not None:
             spread = torch.from_numpy(self.scatter / self.region.space.slope(x.numpy())).float()
             variance = variance + (slopes * spread[..., None]).square().sum(-2)

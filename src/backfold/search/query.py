@@ -19,6 +19,7 @@ from backfold.surrogates.surrogate import ROUNDING, Prediction, Surrogate
 CELLS_AT_ONCE = 1 << 21
 BIN, MOST_BINS = 4, 128
 LEAST_VARIANCE = 5e-11  # below which the rounding of a design, and of the model itself, takes over
+RECORD = 0.12  # of y's spread: going so far beyond the runs doubles the variance
 PRICE = 10  # spreads of an objective that missing the goal by one spread is worth, in choosing where to start
 
 
@@ -56,8 +57,8 @@ class Setting:
         y = runs.y.where(~runs.y.isnan(), self.surrogate(runs.x, rough=True)) if runs.y.isnan().any() else runs.y
         return runs.x, self.response.extend(runs.x, y, torch.zeros_like(y), 1)[0] if self.response and len(y) else y
 
-    def predict(self, x: Tensor, quick: bool = False, wary: bool = False) -> Prediction:
-        """The forward model's prediction, but for a design that is one of the runs, what that run gave.
+    def predict(self, x: Tensor, quick: bool = False, wary: bool = False, recall: bool = True) -> Prediction:
+        """The forward model's prediction, but with `recall`, what a run gave if the design is that run.
 
         A `wary` one also allows for lying far from the runs, or beside a jump.
         """
@@ -65,15 +66,24 @@ class Setting:
             return self.forward.predict(x, quick)
         x = self.response.each(x) if self.response else x[..., None, :]
         y, variance, extrapolation = self.surrogate.predict(x, quick)
-        variance = variance * self.inflation + LEAST_VARIANCE
+        beyond = (y - y.clamp(*self._usual_outputs)) / RECORD
+        variance = variance * self.inflation * (1 + beyond.square()) + LEAST_VARIANCE
         if wary:
             variance = variance + self.support.untested_variance(x, y, self.surrogate)
-        if not self.support.is_noisy and (known := ~(recorded := self.support.recorded(x)).isnan()).any():
+        if recall and not self.support.is_noisy and (known := ~(recorded := self.support.recorded(x)).isnan()).any():
             y, variance = recorded.where(known, y), self.support.noise.where(known, variance)
             extrapolation = extrapolation * ~known.all(-1)
         if self.response:
             y, variance = self.response.extend(x, y, variance)
         return Prediction(y.flatten(-2), variance.flatten(-2).clamp(min=ROUNDING), extrapolation.amax(-1))
+
+    @cached_property
+    def _usual_outputs(self) -> tuple[Tensor, Tensor]:
+        """Beyond these, a search has found what the runs hardly show, and the model's errors lean its way."""
+        assert self.support is not None
+        x = self.support.runs.x[: CELLS_AT_ONCE // 2 // self.support.y_space.width][:2000]
+        low, high = self.surrogate(x, rough=True).quantile(torch.tensor([0.01, 0.99]), dim=0)
+        return low, high
 
     def is_run(self, x: Tensor) -> Tensor:
         """For which designs `predict` gives what a run gave."""
