@@ -1,6 +1,7 @@
 """A designer's queries on real tables.
 
     python benchmarks/designer.py colours --data DATA
+    python benchmarks/designer.py few-colours --data DATA
     python benchmarks/designer.py core-shell --data DATA
     python benchmarks/designer.py band --model results/shell.safetensors
 
@@ -57,6 +58,21 @@ def colours(options):
         print(f"  {label} any run: {(~designs.reachable[rows]).sum()} of {rows.sum()} flagged")
 
 
+def few_colours(options):
+    """From the command line: fit 60 rows, predict all the others, and solve for 200 of their colours."""
+    runs = pd.read_csv(options.data / "silicon_colour/colours.csv").sample(frac=1, random_state=0)
+    x, y, others = runs.columns[:4], runs.columns[4:], runs[60:]
+    with tempfile.TemporaryDirectory() as folder:
+        table, targets, model, result = (Path(folder, name) for name in ("runs.csv", "t.csv", "m", "designs.csv"))
+        runs[:60].to_csv(table, index=False)
+        others[y][:200].to_csv(targets, index=False)
+        command("fit", table, "-x", ",".join(x), "-o", model)
+        command("solve", model, targets, "--constraint", CONSTRAINT, "-o", result)
+        errors = bf.load(model).predict(others[x]) - others[y]
+    relative = np.sqrt(((errors / others[y].std()) ** 2).mean(axis=None))
+    print(f"On the other {len(others):,} rows: MSE {(errors**2).mean(axis=None):.3g}, {relative:.1%} of the spread")
+
+
 def core_shell(options):
     """Recover the materials from held-out spectra."""
     x, y = read_runs([options.data / "core_shell" / name for name in ("params.csv", "spectra.csv")])
@@ -99,7 +115,7 @@ def band(options):
 
 
 if __name__ == "__main__":
-    parts = {"colours": colours, "core-shell": core_shell, "band": band}
+    parts = {"colours": colours, "few-colours": few_colours, "core-shell": core_shell, "band": band}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path)

@@ -186,6 +186,14 @@ def test_a_failed_fit_says_so_and_only_a_run_earns_a_yes():
     np.testing.assert_allclose(designs.x[0, 0], x[y.argmax()], atol=1e-6)
 
 
+def test_a_rough_model_does_not_call_attainable_targets_impossible():
+    def rippled(x):
+        return smooth(x) + 0.15 * np.sin(9 * x[..., :2] + 7 * x[..., 2:])
+
+    designs = bf.fit(cube(30), rippled(cube(30)), **QUICK).solve(rippled(cube(60, 1)))
+    assert (designs.verdict == "no").mean() < 0.15
+
+
 def test_a_range_many_decades_down_is_judged_on_a_log_scale():
     x = cube(200)[:, :2]
     designs = bf.fit(x, 10 ** (-12 * x[:, 0] ** 2), **QUICK).solve({"y1": ["1e-9..1e-8", "<=1e-14"]})

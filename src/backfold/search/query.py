@@ -85,6 +85,11 @@ class Setting:
         low, high = self.surrogate(x, rough=True).quantile(torch.tensor([0.01, 0.99]), dim=0)
         return low, high
 
+    @cached_property
+    def usual_variance(self) -> Tensor:
+        """That of each of the goal's coordinates for a typical design."""
+        return self.predict(self.surrogate.anchors[:64], recall=False).variance.median(0).values
+
     def is_run(self, x: Tensor) -> Tensor:
         """For which designs `predict` gives what a run gave."""
         assert self.support is not None

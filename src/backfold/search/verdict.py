@@ -118,10 +118,14 @@ class Judge:
             (self._pooled(trust * squares) / self._pooled(trust)).sqrt(),
             (self.explained * deviation).maximum(self.exact),
         )
-        on_value = _graded(miss <= allowed, miss > allowed + NORMAL_QUANTILE * deviation)
+        # A search prefers a sure miss to a doubtful hit, so a no must also clear the model's error elsewhere.
+        doubted = variance.maximum(setting.usual_variance)
+        on_value = _graded(miss <= allowed, miss > allowed + NORMAL_QUANTILE * self._pooled(doubted).sqrt())
         on_value[(miss > allowed) & (miss.square() <= self.one_pass_limit)] = Reason.UNREFINED
         room, is_band = goal.room(y) / variance.sqrt(), self._pooled(torch.ones_like(y), "sum") > 1
-        in_range = _graded(room >= torch.where(is_band, SURE, NORMAL_QUANTILE), room < -NORMAL_QUANTILE)
+        in_range = _graded(
+            room >= torch.where(is_band, SURE, NORMAL_QUANTILE), goal.room(y) < -NORMAL_QUANTILE * doubted.sqrt()
+        )
         found = torch.where(goal.valued, on_value, in_range)
 
         # Noise hides some of the model's own error, so not all of it is taken off.
