@@ -21,7 +21,7 @@ fuzz: .venv/.installed-dev
 # Export needs a newer PyTorch than the rest, so it has an environment of its own.
 test-lowest: lowest-test lowest-onnx
 	OMP_NUM_THREADS=1 $(LOWEST)/test/bin/pytest -n 2 --dist loadfile -k "not export.md"
-	OMP_NUM_THREADS=1 $(LOWEST)/onnx/bin/pytest tests/export tests/test_docs.py -k export
+	OMP_NUM_THREADS=1 $(LOWEST)/onnx/bin/pytest tests/export tests/surrogates tests/spaces tests/test_docs.py -k export
 
 lowest-test lowest-onnx: lowest-%: | $(UV)
 	$(UV) venv --quiet --clear --python $(LOWEST)/uv/bin/python $(LOWEST)/$*

@@ -109,7 +109,9 @@ def formula(rng, folder):
     for _ in range(rng.choice([0, 0, 1, 3])):
         at = rng.randrange(len(text))
         text = text[:at] + rng.choice([*SCRAPS, "-", "x1+", "x1^"]) * rng.choice([1, 1, 1, 150, 480]) + text[at:]
-    designs = arm().solve([1.2, 0.3], constraints=[text], refine=2)
+    use = rng.choice([{"constraints": [text]}, {"constraints": [text]}, {"maximize": text.split("<")[0].split(">")[0]}])
+    designs = arm().solve([1.2, 0.3], **use, refine=2)
+    designs.requirements()
     assert np.isfinite(designs.x).all()
 
 

@@ -4,7 +4,6 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -105,13 +104,14 @@ def test_shares_that_sum_to_one_are_named_and_kept(tmp_path, capsys):
     assert model.solve(y[:20]).reachable.mean() >= 0.9
     impossible = model.solve({"hard": 1, "cost": 0.6})
     assert impossible.verdict[0] == "no" and impossible.x.sum() == pytest.approx(1)
-    model.export(tmp_path / "m.onnx")
-    (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"targets": y[:20].to_numpy()})
-    np.testing.assert_allclose(exported.sum(-1), 1, atol=1e-6)
     with pytest.raises(bf.InputError, match=r"satisfies 'a \+ b \+ c \+ d = 1'"):
         model.solve({"hard": 2}, fixed={"a": 0.7, "b": 0.7})
     draws = bf.fit(x, y, "mdn", noise=0.05, effort=0.02).sample(y[:2], 50)
     np.testing.assert_allclose(draws.x.sum(-1), 1, atol=1e-6)
+    onnxruntime = pytest.importorskip("onnxruntime")
+    model.export(tmp_path / "m.onnx")
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"targets": y[:20].to_numpy()})
+    np.testing.assert_allclose(exported.sum(-1), 1, atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(5))

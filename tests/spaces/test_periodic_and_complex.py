@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -59,6 +58,7 @@ def test_270_degrees_is_minus_90_and_a_complex_target_may_be_typed(model):
 
 
 def test_an_export_takes_a_complex_target_in_two_parts(model, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
     model.export(tmp_path / "m.onnx")
     session, y = onnxruntime.InferenceSession(tmp_path / "m.onnx"), line(X[:40])
     assert session.get_modelmeta().custom_metadata_map["targets"] == '["re(S21)", "im(S21)", "phase", "heat"]'

@@ -1,8 +1,6 @@
 """What every kind of surrogate promises, on a table with a category, an angle, a constant and blanks."""
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -92,6 +90,7 @@ def test_a_saved_model_gives_the_same_means_and_deviations(model, tmp_path):
 
 
 def test_an_export_designs_well_and_holds_no_runs(model, tmp_path):
+    onnx, onnxruntime = map(pytest.importorskip, ["onnx", "onnxruntime"])
     model.export(tmp_path / "m.onnx")
     targets = simulate(draw(100, 6))
     (designs,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"targets": targets.to_numpy()})

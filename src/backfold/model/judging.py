@@ -74,7 +74,6 @@ class Judgement:
             specification.quantity,
             specification.ends(targets),
             specification.exact,
-            model.calibration.explained,
             limit,
             noise,
             self._unlearned,

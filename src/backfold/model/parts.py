@@ -77,4 +77,5 @@ class Parts:
             self.calibration.carry_over,
             support=self.support,
             inflation=self.calibration.inflation,
+            explained=self.calibration.explained,
         )

@@ -27,7 +27,7 @@ PRICE = 10  # spreads of an objective that missing the goal by one spread is wor
 class Setting:
     """What all targets of a query share. `restricted` says that the region is smaller than the one trained on.
 
-    `carry_over` and `inflation` are measured in `calibration`.
+    `carry_over`, `inflation` and `explained` are measured in `calibration`.
     """
 
     surrogate: Surrogate
@@ -38,6 +38,7 @@ class Setting:
     support: Support | None = None
     response: Response | None = None
     inflation: float = 1.0
+    explained: float = 3.0
 
     @property
     def forward(self) -> Forward:

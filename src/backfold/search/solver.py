@@ -13,7 +13,7 @@ from backfold.search.ascent import Ascent
 from backfold.search.assessment import ON_TARGET, Assessment
 from backfold.search.descent import Descent
 from backfold.search.pareto import pareto_front
-from backfold.search.query import Query
+from backfold.search.query import Query, Setting
 from backfold.search.ranking import best_distinct, take
 from backfold.search.refinement import refine
 from backfold.search.tolerance import made
@@ -130,7 +130,7 @@ class Solver:
             more = _shortlist(self._refine(more, query, rough=True), query, count + 2)[0]
         found = self._best(torch.cat([first[:, rows], self._refine(more, query), *spare]), query, count)[0]
         x[:, rows] = found.x
-        if count == 1 and len(hard := _out_of_reach(found.assessment).nonzero()[:, 0]):
+        if count == 1 and len(hard := (~_is_within_reach(found.assessment, query.setting)[0]).nonzero()[:, 0]):
             x[:, rows[hard]] = self._thorough(found.x[:, hard], query[hard])
         return x
 
@@ -164,16 +164,15 @@ class Solver:
         score = (score := found.assessment.score) + score.relu() * TIE * torch.arange(len(x))[:, None]
         index, distinct = best_distinct(x, score, count, query.setting.region.space.categorical)
         best = (found := found.take(index)).assessment
-        good = best.is_met & (goal.mean(best.variance) < GOOD**2) & _is_roomy(best) & (goal.aims is None)
+        good = best.is_met & (goal.mean(best.variance) < GOOD**2) & _is_within_reach(best, query.setting)
         return found, (distinct & good).all(0)
 
 
-def _out_of_reach(best: Assessment) -> Tensor:
-    """For which targets another basin could hold a clearly better design."""
+def _is_within_reach(best: Assessment, setting: Setting) -> Tensor:
+    """Whether designs do as well as those of reachable targets, so that no other basin need be looked for."""
     goal = best.goal
-    variance = goal.mean(best.variance)
-    missed = best.shortfall > (9 * variance).clamp(ON_TARGET**2, GOOD**2)
-    return (missed | ~_is_roomy(best) | (goal.aims is not None))[0]
+    explained = min(setting.explained**2 / setting.carry_over, 9) * goal.mean(best.variance)
+    return (best.shortfall <= explained.clamp(ON_TARGET**2, GOOD**2)) & _is_roomy(best) & (goal.aims is None)
 
 
 def _is_roomy(best: Assessment) -> Tensor:

@@ -75,8 +75,6 @@ class Judge:
         (2, targets, width), the goal's low and high ends in the user's units.
     exact
         (width,), the miss of a value that always counts as a hit.
-    explained
-        The miss of a value, in standard deviations of the model's error, that reachable targets stay under.
     one_pass_limit
         The squared miss that reachable targets stay under without refinement, or 0 for refined designs.
     unlearned
@@ -89,7 +87,6 @@ class Judge:
     quantity: Tensor
     ends: Array
     exact: Tensor
-    explained: float
     one_pass_limit: float
     noise: Tensor
     unlearned: Tensor
@@ -116,7 +113,7 @@ class Judge:
         trust = 1 / (variance + self._pooled(squares))
         miss, allowed = (
             (self._pooled(trust * squares) / self._pooled(trust)).sqrt(),
-            (self.explained * deviation).maximum(self.exact),
+            (setting.explained * deviation).maximum(self.exact),
         )
         # A search prefers a sure miss to a doubtful hit, so a no must also clear the model's error elsewhere.
         doubted = variance.maximum(setting.usual_variance)
@@ -130,7 +127,11 @@ class Judge:
 
         # Noise hides some of the model's own error, so not all of it is taken off.
         own_error = self._pooled((variance - self.noise).maximum(variance / 4)).sqrt()
-        doubt = HAZARDS[setting.hazards(x).long()].maximum((~goal.ranged & (own_error > GOOD)) * Reason.ROUGH)
+        # Along a curve, most of the model's errors cancel in the design.
+        carried = (setting.carry_over * y.shape[-1] / self._pooled(torch.ones_like(y), "sum")).clamp(max=1)
+        doubt = HAZARDS[setting.hazards(x).long()].maximum(
+            (~goal.ranged & (own_error * carried.sqrt() > GOOD)) * Reason.ROUGH
+        )
         # Nor does a search on a failed fit show anything to be out of reach.
         found, doubt = (
             found.masked_fill(self.unlearned & (found == Reason.MISSED), Reason.FAILED_FIT),
