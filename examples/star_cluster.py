@@ -10,7 +10,6 @@ import sys
 import pandas as pd
 
 import backfold as bf
-from backfold.reports.posterior import corner
 from backfold.studies.abc import rejection_abc
 
 problem = bf.problems.get("star-cluster")
@@ -22,4 +21,4 @@ draws = bf.fit(x[:20_000], y[:20_000], "cinn").sample(observed, n=5000)
 print(draws.summary())
 for name, found in {"cinn, 20,000 runs": draws, "ABC, 500,000 runs": rejection_abc(x, y, observed, n=200)}.items():
     print(f"{name}: older than 4 Myr with probability {(found.to_frame().age > 4).mean():.0%}")
-corner(draws).savefig(sys.argv[1] if len(sys.argv) > 1 else "star_cluster.png", dpi=80)
+bf.reports.corner(draws).savefig(sys.argv[1] if len(sys.argv) > 1 else "star_cluster.png", dpi=80)

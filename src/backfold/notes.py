@@ -66,7 +66,7 @@ def warn(text: str) -> None:
     """Tell the user something that bears on whether a result can be trusted."""
     # The warning points at the user's own line, however deep in the library it arises.
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("backfold."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("backfold.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, BackfoldWarning, stacklevel=level)
 

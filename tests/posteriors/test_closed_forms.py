@@ -17,7 +17,7 @@ exact_density = pytest.mark.parametrize("method", ["cinn", "mdn"])
 
 def test_linear_gaussian_mean_and_covariance(linear, method):
     tolerance = 0.08 if method in ("cinn", "mdn") else 0.2
-    draws = linear[method].sample(OBSERVED, 10_000).x
+    draws = linear[method].sample(OBSERVED, 10_000, refine=0).x
     np.testing.assert_allclose(draws.mean(1), OBSERVED @ linear.gain.T, atol=1.5 * tolerance)
     # The observations share one covariance.
     covariance = np.mean([np.cov(each.T) for each in draws], axis=0)
@@ -40,7 +40,7 @@ def test_density_over_categories_grids_and_a_log_scale_sums_to_the_draws_shares(
     levels = [["Ag", "Au", "$x_"], range(1, 6), np.sqrt(edges[1:] * edges[:-1]), [0.3]]
     grid = pd.MultiIndex.from_product(levels, names=model.x_names).to_frame(index=False)
     mass = np.exp(model.log_density(grid, seen)).reshape(3, 5, -1) @ np.diff(edges)
-    draws = model.sample(seen, 4000).to_frame()
+    draws = model.sample(seen, 4000, refine=0).to_frame()
     shares = [[((draws.metal == metal) & (draws.layers == count)).mean() for count in levels[1]] for metal in levels[0]]
     np.testing.assert_allclose(mass, shares, atol=0.04)
     impossible = [["Ag", 2.5, 0.1, 0.3], ["Ag", 2, 0.1, 0.4], ["Ag", 6, 0.1, 0.3]]
@@ -58,7 +58,7 @@ def test_summary_of_the_linear_gaussian(linear):
 
 def test_diagnostics_pass_a_right_model_and_catch_understated_noise(linear):
     model = linear["cinn"]
-    found = diagnose(model, n=50)
+    found = diagnose(model, n=50, refine=0)
     assert found.calibration_error < 0.03
     np.testing.assert_allclose(found.widths, 2 * np.sqrt(np.diag(linear.covariance)), rtol=0.12)
     np.testing.assert_allclose(found.prior_widths, 2, rtol=0.1)
@@ -67,7 +67,7 @@ def test_diagnostics_pass_a_right_model_and_catch_understated_noise(linear):
 
     x = np.random.default_rng(1).standard_normal((500, 3))
     y = np.random.default_rng(2).normal(x @ linear.matrix.T, 3 * linear.noise)
-    noisy = diagnose(model, x, y, n=50, simulator=partial(np.dot, linear.matrix))
+    noisy = diagnose(model, x, y, n=50, refine=0, simulator=partial(np.dot, linear.matrix))
     assert (noisy.coverage[0] - noisy.levels)[67] < -0.15 and noisy.calibration_errors[2] < 0.06
     assert noisy.resimulation_error > 2 * found.resimulation_error and "simulator" in str(noisy)
     with pytest.raises(InputError, match="both x and y"):
@@ -75,7 +75,7 @@ def test_diagnostics_pass_a_right_model_and_catch_understated_noise(linear):
 
 
 def test_diagnostics_on_grids_and_categories(mixed):
-    found = diagnose(mixed["mdn"], n=50)
+    found = diagnose(mixed["mdn"], n=50, refine=0)
     assert found.names == ("metal", "layers", "$rate^{") and found.calibration_error < 0.05
 
 

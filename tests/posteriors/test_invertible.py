@@ -56,7 +56,7 @@ def test_inn_needs_its_loss_on_y_to_follow_y(bench):
     runs = bench(x, -x, effort=0.2, noise=0.2)  # without loss_x, more noise biases the answer
     exact = -2 / (1 + 0.2**2)
     with_y, without = (
-        np.subtract(*runs[method].sample([1, -1], 4000).x.mean((1, 2)))
+        np.subtract(*runs[method].sample([1, -1], 4000, refine=0).x.mean((1, 2)))
         for method in (bf.INN(loss_x=0), bf.INN(loss_y=0, loss_z=0))
     )
     assert with_y == pytest.approx(exact, rel=0.2) and without > 0.25 * exact
@@ -65,7 +65,7 @@ def test_inn_needs_its_loss_on_y_to_follow_y(bench):
 @pytest.mark.parametrize("settings", [bf.INN, bf.CVAE])
 def test_resimulation_sharpens_noise_free_draws(noise_free, settings):
     def miss(method):
-        draws = noise_free[method].sample(noise_free.y[:100], 10).x
+        draws = noise_free[method].sample(noise_free.y[:100], 10, refine=0).x
         return np.mean((draws.prod(-1) - noise_free.y[:100, None]) ** 2)
 
     assert miss(settings()) < 0.7 * miss(settings(resimulation=0))

@@ -1,9 +1,12 @@
 """Faults that users of similar tools report, for every method that draws."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 
 import backfold as bf
 
@@ -22,14 +25,15 @@ def edge(bench):
     return bench(x, rng.normal(x, 0.05), effort=0.05)
 
 
-def test_draws_stay_inside_the_bounds(edge, method):
-    x = edge[method].sample([0.999, -0.2, 1e9], 10_000).x
+@pytest.mark.parametrize("settings", [{"refine": 0}, {}, {"noise": 0.05}], ids=str)
+def test_draws_stay_inside_the_bounds(edge, method, settings):
+    x = edge[method].sample([0.999, -0.2, 1e9], 2000 if settings.get("refine", 1) else 10_000, **settings).x
     assert x.min() >= 0 and x.max() <= 1
     assert 0.9 < np.median(x[0]) < 0.995
 
 
 def test_one_parameter_with_two_explanations(square, method):
-    draws = square[method].sample(0.49, 2000)
+    draws = square[method].sample(0.49, 2000, refine=0)
     has_density = method in ("cinn", "mdn")  # those learn sooner
     assert (draws.x > 0).mean() == pytest.approx(0.5, abs=0.1 if has_density else 0.15)
     assert (abs(abs(draws.x) - 0.7) < 0.15).mean() > (0.95 if has_density else 0.75)
@@ -39,7 +43,7 @@ def test_one_parameter_with_two_explanations(square, method):
 
 
 def test_categories_whole_numbers_and_constants(mixed, method):
-    draws = mixed[method].sample([{"colour": "gold", "mass": 4.0}, {"colour": "grey", "mass": 1.0}], 1000)
+    draws = mixed[method].sample([{"colour": "gold", "mass": 4.0}, {"colour": "grey", "mass": 1.0}], 1000, refine=0)
     gold, grey = (frame for _, frame in draws.to_frame().groupby("observation"))
     assert (gold.metal == "Au").mean() > 0.85 and (grey.metal == "Ag").mean() == pytest.approx(0.5, abs=0.15)
     assert (gold.layers == 4).mean() > 0.65 and set(gold.layers) | set(grey.layers) <= {1, 2, 3, 4, 5}
@@ -49,14 +53,16 @@ def test_categories_whole_numbers_and_constants(mixed, method):
         mixed[method].sample({"colour": "red", "mass": 1})
 
 
-def test_a_far_observation_is_flagged_and_changes_no_other(linear, method):
-    model = linear[method]
+@pytest.mark.parametrize(("method", "refine"), [("cinn", 0), ("mdn", 0), ("inn", 0), ("cvae", 0), ("cvae", 20)])
+def test_a_far_observation_is_flagged_and_changes_no_other(linear, method, refine):
+    sample = partial(linear[method].sample, refine=refine)
     with pytest.warns(bf.BackfoldWarning, match="observation 2, 3"):
-        batch = model.sample([[1, 0.5], [50, 0], [3, -3], [1.01, 0.5]], 33)
+        batch = sample([[1, 0.5], [50, 0], [3, -3], [1.01, 0.5]], 33)
     assert batch.unusual.tolist() == [False, True, True, False]
-    np.testing.assert_allclose(batch.x[0], model.sample([1, 0.5], 40).x[0, :33], atol=1e-3)
+    np.testing.assert_allclose(batch.x[0], sample([1, 0.5], 40).x[0, :33], atol=1e-3)
     assert abs(batch.x[0] - batch.x[3]).mean() > 0.3
-    assert model.sample(np.random.default_rng(0).normal(linear.y[:500], linear.noise), 1).unusual.mean() < 0.02
+    usual = np.random.default_rng(0).normal(linear.y[:500], linear.noise)
+    assert sample(usual[: 60 if refine else 500], 1).unusual.mean() < 0.02
 
 
 def test_input_types_and_seeds(linear, method):
@@ -78,7 +84,7 @@ def test_save_and_load(mixed, method, tmp_path):
 
 
 def test_unrefined_designs_are_plain_draws(linear, method):
-    designs, draws = linear[method].solve([1, 0.5], 7, refine=0), linear[method].sample([1, 0.5], 7)
+    designs, draws = linear[method].solve([1, 0.5], 7, refine=0), linear[method].sample([1, 0.5], 7, refine=0)
     np.testing.assert_allclose(np.sort(designs.x, axis=1), np.sort(draws.x, axis=1), atol=1e-5)
 
 
@@ -90,13 +96,14 @@ def two_units(bench):
 
 
 def test_units_and_offsets_with_a_long_y(two_units, method):
-    plain, other = (runs[method].sample(runs.y[0], 500).x[0] for runs in two_units)
-    np.testing.assert_allclose(np.quantile(other - 1e9, [0.2, 0.8], 0), np.quantile(plain, [0.2, 0.8], 0), atol=0.05)
+    for refine, levels, tolerance in (0, [0.5], 0.05), (20, [0.2, 0.5, 0.8], 0.01):
+        plain, other = (runs[method].sample(runs.y[0], 1000, refine=refine).x[0] for runs in two_units)
+        np.testing.assert_allclose(np.quantile(other - 1e9, levels, 0), np.quantile(plain, levels, 0), atol=tolerance)
 
 
 def test_runs_outside_the_bounds_do_not_pile_up_on_them(bench):
     x = np.random.default_rng(0).random(20_000)
-    draws = bench(x, x, effort=0.05, noise=1.0, bounds={"x1": (0.4, 0.6)})["mdn"].sample(0.5, 20_000).x
+    draws = bench(x, x, effort=0.05, noise=1.0, bounds={"x1": (0.4, 0.6)})["mdn"].sample(0.5, 20_000, refine=0).x
     np.testing.assert_allclose(np.quantile(draws, [0, 0.25, 0.75, 1]), [0.4, 0.45, 0.55, 0.6], atol=0.015)
     with pytest.raises(bf.InputError, match="inside the bounds"):
         bench(x, x, effort=0.005, bounds={"x1": (0.5, 0.5001)})["mdn"]
@@ -104,7 +111,7 @@ def test_runs_outside_the_bounds_do_not_pile_up_on_them(bench):
 
 def test_a_sweep_gives_draws_between_its_levels(bench):
     x = np.stack(np.meshgrid(*[np.linspace(0, 2, 11)] * 2), -1).reshape(-1, 2)
-    draws = bench(x, x, effort=0.15, noise=0.03)["mdn"].sample([0.5, 1.3], 2000).x[0]
+    draws = bench(x, x, effort=0.15, noise=0.03)["mdn"].sample([0.5, 1.3], 2000, refine=0).x[0]
     # Quantiles, since one stray draw in a few hundred doubles a standard deviation. The levels are 0.1 away.
     low, median, high = np.quantile(draws, [0.05, 0.5, 0.95], axis=0)
     np.testing.assert_allclose(median, [0.5, 1.3], atol=0.02)
@@ -114,9 +121,27 @@ def test_a_sweep_gives_draws_between_its_levels(bench):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda model: model.sample([1, np.nan]), "no finite v"),
+        (lambda model: model.sample([np.nan, np.nan]), "no finite u"),
+        (lambda model: model.sample([1, np.nan], refine=0), "cannot allow for outputs that were not measured"),
+        (lambda model: model.sample([1, 1], noise=0.1, refine=0), "cannot allow for noise"),
+        (lambda model: model.sample([1, 1], noise=-1), "at least 0"),
+        (lambda model: model.sample([1, 1], noise="small"), "noise of u"),
+        (lambda model: model.sample([1, 1], noise="unknown"), "too few"),
+        (lambda model: model.sample([1, 1], noise=np.eye(2)), "a covariance has an option"),
+        (lambda model: model.sample([1, 1], covariance=np.ones((2, 2))), "positive definite"),
+        (lambda model: model.sample([1, 1], covariance=np.eye(3)), "2 by 2"),
+        (lambda model: model.sample([1, 1], covariance=np.eye(2), noise=1), "no other"),
+        (lambda model: model.sample([1, 1], prior={"a": (50, 60)}), "allows no value"),
+        (lambda model: model.sample([1, 1], prior={"a": stats.norm(0, -1)}), "allows no value"),
+        (lambda model: model.sample([1, 1], prior={"zz": (0, 1)}), "zz"),
+        (lambda model: model.sample([1, 1], prior=(0, 1)), "must be a dict"),
+        (lambda model: model.sample([1, 1], simulator=sum, budget=5), "budget must be"),
+        (
+            lambda model: model.sample([1, 1], simulator=lambda x: [np.nan] * 2, budget=100, workers=0),
+            "simulator failed",
+        ),
         (lambda model: model.sample([np.inf, 1]), "no finite u"),
-        (lambda model: model.sample({"u": 1}), "lacks v"),
+        (lambda model: model.sample({"u": 1, "w": 1}), "lacks v"),
         (lambda model: model.sample([1, 1], 0), "number of draws"),
         (lambda model: model.sample([1, 1], 10**9), "exceed the limit"),
         (lambda model: model.sample([1, 1], 10).summary(), "at least 100 draws"),
@@ -132,6 +157,6 @@ def test_mistakes_are_named(linear, call, message):
         call(linear["cvae"])
 
 
-def test_a_design_method_cannot_sample(edge):
-    with pytest.raises(bf.InputError, match="fit with the method cinn"):
+def test_a_design_method_needs_the_noise(edge):
+    with pytest.raises(bf.InputError, match="needs the measurement's noise"):
         edge[bf.NA(steps=1)].sample(0.5)

@@ -5,11 +5,12 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from backfold.data.parameter import Parameter
 from backfold.posterior.draws import Draws
 from backfold.posterior.modes import find_modes
-from backfold.reports.posterior import calibration, corner
+from backfold.reports import calibration, corner, measurement_fit
 from backfold.spaces.space import Space
 from backfold.studies.diagnostics import diagnose
 
@@ -68,12 +69,27 @@ def test_a_large_offset_keeps_its_digits():
     assert "1000000000.05 to 1000000000.95" in str(draws_of(x, x, [Parameter("f", 1e9, 1e9 + 1)]).summary())
 
 
+def test_a_corner_plot_zooms_to_the_draws_and_states_their_intervals():
+    x = stats.norm.ppf(np.linspace(0.001, 0.999, 999))[:, None] * [0.5, 2e-7] + [231, 3e-6]
+    x[:, 1] = np.random.default_rng(0).permutation(x[:, 1])
+    draws = draws_of(x, np.array([[100, 0], [600, 1]]), [Parameter("d", 100, 600), Parameter("k", 0, 1)])
+    first, pair, second = corner(draws, truth={"d": 235}).axes
+    assert first.get_title() == "$231.00^{+0.50}_{-0.50}$"
+    assert second.get_title() == r"$3.00^{+0.20}_{-0.20}\times 10^{-6}$"
+    assert 228 < pair.get_xlim()[0] < 230 and 235 < pair.get_xlim()[1] < 237
+    (regions,) = pair.collections
+    inside = [path.contains_points(x).mean() for path in regions.get_paths()]
+    assert inside[1] == pytest.approx(0.68, abs=0.03)
+    assert {name: values.shape for name, values in draws.to_arviz().items()} == {"d": (1, 999), "k": (1, 999)}
+
+
 def test_figures_keep_names_as_text(mixed):
-    figure = corner(mixed["mdn"].sample(["gold", 3], 200))
+    draws = mixed["mdn"].sample(["gold", 3], 200)
+    figure = corner(draws, truth={"metal": "Au", "layers": 3})
     assert len(figure.axes) == 6 and figure.axes[-1].get_xlabel() == r"\$rate^{"
-    curves = calibration(diagnose(mixed["mdn"], n=10))
+    curves = calibration(diagnose(mixed["mdn"], n=10, refine=0))
     assert r"\$rate^{" in [text.get_text() for text in curves.legends[0].get_texts()]
-    for drawn in (figure, curves):
+    for drawn in (figure, curves, measurement_fit(mixed["mdn"], draws)):
         drawn.savefig(io.BytesIO(), dpi=20)
 
 
@@ -87,6 +103,6 @@ def test_command_line(linear, cli, tmp_path):
     seen.write_text("v;u\n0,5;1\n0;50\n")
     code, out, err = cli("sample", model, seen, "--intervals")
     table = pd.read_csv(io.StringIO(out))
-    assert table.unusual.tolist() == [False, True] and "Observation 2 of 2 is unlike" in err
+    assert table.unusual.tolist() == [False, True] and "Observation 2 of 2 fits no" in err
     assert table["a median"][0] == pytest.approx((linear.gain @ [1, 0.5])[0], abs=0.15)
     assert cli("sample", model, seen, "-o", seen)[0] == 2 and seen.read_text().startswith("v;u")

@@ -339,7 +339,7 @@ def test_the_command_takes_targets_designs_or_both(linear, cli, tmp_path, monkey
     for arguments, message in [
         (["-o", "targets.csv"], "must end in .html"),
         (["targets.csv", "--target", "y1=1", "-o", "r.html"], "once"),
-        (["--observed", "y1=1", "-o", "r.html"], "not posteriors"),
+        (["--observed", "y1=1", "-o", "r.html"], "needs the measurement's noise"),
         (["--simulator", "sine", "-o", "r.html"], "nothing to solve for"),
         (["designs.csv", "--tolerance", "x1=0.1", "-o", "r.html"], "has no yields"),
         (["designs.csv", "--simulator", "sine", "-o", "r.html"], "give no table of designs"),
@@ -361,7 +361,7 @@ def test_a_posterior_model_shows_its_draws_and_calibration(cli, tmp_path, monkey
     assert "script" not in page.tags
     for title in ("Posterior 1", "Posterior 2", "Calibration of posteriors"):
         assert {FORMULA, SCRIPT} <= set(page.images[title])
-    assert "1 of 2 observations are unlike the training runs" in " ".join(page.text)
+    assert "1 of 2 observations fit no parameters" in " ".join(page.text)
 
 
 def test_rounding_keeps_what_tells_numbers_apart():

@@ -12,11 +12,11 @@ from backfold.errors import require_count, require_positive
 from backfold.learning.digest import Digest
 from backfold.learning.flow import Flow
 from backfold.learning.networks import Size, require_layers
-from backfold.methods.cube import Cube
-from backfold.methods.examples import is_noise_free
-from backfold.methods.likelihood import Density
+from backfold.methods.density import Density
+from backfold.methods.examples import holds_noise, is_noise_free
 from backfold.methods.method import Inverse, Method
 from backfold.methods.task import Task
+from backfold.posterior.cube import Cube
 from backfold.spaces.space import Space
 
 STEPS = 2000
@@ -29,7 +29,8 @@ class CINN(Method):
 
     Each of `blocks` couplings is a spline of `bins` pieces, set by a network of `coupling_width` units. `width` and
     `depth` size the summary network. Draws come in turn from `members` independent flows. By default noisy runs
-    get three small flows, whose overfitting averages out, and noise-free runs one that is finer.
+    get three small flows, whose overfitting averages out, and noise-free runs one that is finer. `likelihood`
+    learns p(y | x) too, to correct the draws with; by default it does where the runs hold the noise.
 
     >>> fit(x, y, method=CINN(members=5))
     """
@@ -42,6 +43,7 @@ class CINN(Method):
     width: int = 64
     depth: int = 3
     learning_rate: float = 6e-3
+    likelihood: bool | None = None
 
     def __post_init__(self) -> None:
         for name, least in (("blocks", 2), ("bins", 2), ("coupling_width", 1), ("members", 1)):
@@ -59,6 +61,7 @@ class CINN(Method):
             bins=self.bins or (24 if fine and axes <= 2 else 8),
             coupling_width=self.coupling_width or (64 if fine else 32),
             members=self.members or (1 if fine else 3),
+            likelihood=holds_noise(task) if self.likelihood is None else self.likelihood,
         )
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
@@ -69,7 +72,7 @@ class SplineFlows(Density):
     """The summary also gives a first guess of x's place and spread, which the flow then reshapes."""
 
     def __init__(self, settings: CINN, x_space: Space, y_space: Space) -> None:
-        super().__init__(x_space, y_space)
+        super().__init__(x_space, y_space, settings.likelihood)
         axes = self.noise_width = len(self.cube)
         self.members, self.steps, self.rate = settings.members or 0, STEPS, settings.learning_rate
         self.shapes = [axes, axes, FEATURES]

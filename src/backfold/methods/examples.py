@@ -1,6 +1,7 @@
 """What a posterior learns from: runs with x opened out to all of space and y freshly measured."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,14 +10,18 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 from backfold.learning.rows import Rows
-from backfold.methods.cube import Cube, closed, opened
 from backfold.methods.task import Task
+from backfold.posterior.cube import Cube, closed, opened
+from backfold.posterior.prior import Prior
 from backfold.spaces.parameter_survey import MOST_LEVELS
 
 FEWEST_INSIDE = 12
 MOST_CHECKED = 1000
 SWEEP_ROWS = 10_000
+PRIOR_ROWS = 2000
+VERY_FEW, FEW, GENERATED = 200, 1000, 8000
 LONGEST = 1.8
+NORMAL_MEDIAN = 0.6745  # of the absolute value of a standard normal number
 NOISE_FREE = 0.015  # the forward model's median error, as a share of y's spread
 SLACK = 1.15  # by this factor a batch of exact draws may miss more than its runs do, by chance
 CHOICE_FILL = 0.5  # of a category's cell; the gaps keep one choice's draws from spilling into the next
@@ -29,8 +34,17 @@ def is_noise_free(task: Task) -> bool:
     return bool(task.validation.residuals.abs().nanmedian(0).values.nanmean() < NOISE_FREE)
 
 
+def holds_noise(task: Task) -> bool:
+    """Whether the runs' own y are as noisy as a measurement: much so, or by most of the forward model's error."""
+    typical = (task.validation.residuals.abs().nanmedian(0).values / NORMAL_MEDIAN).square().nansum()
+    return not task.noise and (not is_noise_free(task) or bool(task.surrogate.noise.sum() > typical / 2))
+
+
 class Examples:
-    """Batches whose x have mean 0 and spread 1. Runs outside the bounds are left out: the prior excludes them."""
+    """Batches whose x have mean 0 and spread 1. Runs outside the bounds are left out: the prior excludes them.
+
+    `runs` are the real training runs, and `unseen` those that neither they nor the forward model's fit flatter.
+    """
 
     def __init__(self, task: Task, cube: Cube) -> None:
         self.task, self.cube, self.noise_free = task, cube, is_noise_free(task)
@@ -39,7 +53,13 @@ class Examples:
             raise InputError(f"Only {len(training)} training runs lie inside the bounds; widen them or add runs there.")
         levels = [np.unique(values) for values in self._points(training).cpu().numpy().T]
         # With no held-out run inside the bounds, the training runs have to stand in.
-        self.training, self.held_out = (self._filled(rows, levels) for rows in (training, held_out or training))
+        unseen = self._inside(task.completed(task.reachable_targets()[: len(task.held_out)]))
+        self.runs, self.unseen = training, (unseen or training)[:MOST_CHECKED]
+        # Where the runs hold the noise, only very few know less about it than the forward model's residuals do.
+        if len(training) < (VERY_FEW if holds_noise(task) else FEW):
+            self.training, self.held_out = self._generated(GENERATED), self._generated(MOST_CHECKED)
+        else:
+            self.training, self.held_out = (self._filled(rows, levels) for rows in (training, held_out or training))
         self.held_out = self.held_out[:MOST_CHECKED]
 
         fill = [CHOICE_FILL if column.choices else 1 for column, _ in cube.axes]
@@ -48,6 +68,10 @@ class Examples:
         u = self._opened(self._rows.x)
         self.centre, self.spread = u.mean(0), u.std(0).clamp(min=1e-6)
         self.checks = self._ready(Rows(self._points(self.held_out), self.held_out.y))
+
+    @cached_property
+    def prior(self) -> Prior:
+        return Prior.of(self.cube, self.runs.x[:PRIOR_ROWS].cpu().numpy())
 
     def steps(self, normal: int, long: bool = False) -> int:
         """Training steps for this effort and this many runs; `long` asks for as many as a large table gets."""
@@ -88,6 +112,16 @@ class Examples:
     def _inside(self, rows: Rows) -> Rows:
         inside = self.cube.holds(self.cube.points(rows.x.cpu().numpy()))
         return rows if inside.all() else rows[torch.as_tensor(inside)]
+
+    def _generated(self, count: int) -> Rows:
+        """Runs of the forward model, each with the error that it made on some real run."""
+        task, rng = self.task, np.random.default_rng(int(torch.randint(2**31, ())))
+        x = self._tensor(self.prior.draw(count, rng))
+        errors = task.validation.residuals.nan_to_num()[torch.randint(len(task.validation), (count,))]
+        # Two errors mixed have the same covariance, and are not one of a few that could be learned by heart.
+        angle = math.tau * torch.rand(count, 1)
+        y = task.surrogate(x) + errors * angle.cos() + errors.roll(1, 0) * angle.sin()
+        return Rows(x, task.y_space.project(y) if task.y_space.categorical.any() else y)
 
     def _filled(self, rows: Rows, levels: list[Array]) -> Rows:
         """A sweep's runs moved anywhere between its levels, with y following by the forward model.

@@ -10,11 +10,11 @@ from torch import Tensor
 from backfold.errors import require_count, require_positive
 from backfold.learning.digest import Digest
 from backfold.learning.networks import Size
-from backfold.methods.cube import Cube
-from backfold.methods.examples import is_noise_free
-from backfold.methods.likelihood import Density
+from backfold.methods.density import Density
+from backfold.methods.examples import holds_noise, is_noise_free
 from backfold.methods.method import Inverse, Method
 from backfold.methods.task import Task
+from backfold.posterior.cube import Cube
 from backfold.spaces.space import Space
 
 STEPS = 3000
@@ -26,6 +26,7 @@ class MDN(Method):
     """One network from y to a mixture of Gaussians over x. The quickest to draw from.
 
     By default there are 24 `components`, 72 for noise-free runs, or fewer where x has many parameters.
+    `likelihood` is as for `CINN`.
 
     >>> fit(x, y, method=MDN(components=8))
     """
@@ -35,6 +36,7 @@ class MDN(Method):
     width: int = 64
     depth: int = 3
     learning_rate: float = 5e-3
+    likelihood: bool | None = None
 
     def __post_init__(self) -> None:
         require_count("components", 1 if self.components is None else self.components)
@@ -43,7 +45,11 @@ class MDN(Method):
 
     def sized(self, task: Task) -> Self:
         fitting = MOST_OUTPUTS // sum(_shapes(len(Cube(task.x_space))))
-        return replace(self, components=self.components or min(max(fitting, 2), 72 if is_noise_free(task) else 24))
+        return replace(
+            self,
+            components=self.components or min(max(fitting, 2), 72 if is_noise_free(task) else 24),
+            likelihood=holds_noise(task) if self.likelihood is None else self.likelihood,
+        )
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         return Mixture(self, x_space, y_space)
@@ -58,7 +64,7 @@ class Mixture(Density):
     """In each component, z = diag(sharpness) (I + tilt) (x - mean) is standard normal; tilt is strictly triangular."""
 
     def __init__(self, settings: MDN, x_space: Space, y_space: Space) -> None:
-        super().__init__(x_space, y_space)
+        super().__init__(x_space, y_space, settings.likelihood)
         self.members, self.steps, self.rate = 1, STEPS, settings.learning_rate
         self.shapes, self.noise_width = _shapes(len(self.cube)), len(self.cube) + 1
         outputs = sum(self.shapes) * (settings.components or 1)

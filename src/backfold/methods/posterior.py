@@ -9,15 +9,14 @@ from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.learning.networks import FARTHEST_INPUT
-from backfold.methods.cube import Cube, closed
-from backfold.methods.examples import Examples
+from backfold.methods.examples import PRIOR_ROWS, Examples
 from backfold.methods.method import Inverse
 from backfold.methods.task import Task
+from backfold.posterior.cube import Cube, closed
 from backfold.search.query import Query
 from backfold.spaces.space import Space
 from backfold.surrogates.surrogate import Surrogate
 
-PRIOR_ROWS = 2000
 CHECKED_DRAWS = 16
 CHECKED_AT_ONCE = 4096
 DRAWS_AT_ONCE = 16_384

@@ -16,6 +16,7 @@ from backfold.model import sampling
 from backfold.model.designs import Designs
 from backfold.model.export import export
 from backfold.model.file import read_model, write_model
+from backfold.model.observations import Observations
 from backfold.model.parts import Parts
 from backfold.model.question import Question
 from backfold.model.simulator import Simulator
@@ -145,9 +146,52 @@ class Model(Parts):
         return (np.concatenate(values), np.concatenate(deviations)) if return_std else np.concatenate(values)
 
     @default_torch()
-    def sample(self, y: Any, n: int = 1000, *, seed: int = 0) -> Draws:
-        """`n` draws from the posterior p(x | y) for each observation; for cinn, mdn, inn and cvae."""
-        return sampling.sample(self, y, n, seed)
+    def sample(
+        self,
+        y: Any,
+        n: int = 1000,
+        *,
+        noise: Any = None,
+        relative_noise: Any = None,
+        covariance: Any = None,
+        repeats: bool = False,
+        prior: Any = None,
+        refine: int = sampling.DEFAULT_MOVES,
+        simulator: Any = None,
+        budget: int = sampling.DEFAULT_BUDGET,
+        seed: int = 0,
+        workers: int = 1,
+        scheduler: str | None = None,
+    ) -> Draws:
+        """`n` draws from the posterior p(x | y) for each observation.
+
+        Parameters
+        ----------
+        y
+            One measurement or rows of them. NaN or a missing column was not measured.
+        noise, relative_noise
+            Standard deviations, in place of those stated to `fit`: one number, one per output, or like y.
+            `noise="unknown"` finds their level from the measurement.
+        covariance
+            (M, M), for noise that is correlated between outputs.
+        repeats
+            Whether all rows are measurements of one sample.
+        prior
+            {parameter: (low, high), a value, or a distribution of `scipy.stats`}, in place of the runs' own.
+        refine
+            The most Metropolis steps in a stage of the correction. 0 gives the network's own draws.
+        simulator, budget
+            A noise-free simulator that makes the draws exact, and its most calls for each observation.
+        seed
+            The same seed gives the same draws.
+        workers, scheduler
+            Local processes, or a Dask scheduler's address, for a slow simulator.
+
+        >>> model.sample(spectrum, noise=0.002, prior={"d": (200, 260)})
+        """
+        truth = None if simulator is None else Simulator.bind(simulator, self.x_space, self.y_space)
+        request = sampling.Sampling(self, n, seed, refine, prior, truth, budget, Workers(workers, scheduler))
+        return request.answer(Observations.read(self, y, noise, relative_noise, covariance, repeats))
 
     @default_torch()
     def log_density(self, x: Any, y: Any) -> Array:

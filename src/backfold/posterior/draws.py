@@ -8,6 +8,8 @@ import pandas as pd
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError
+from backfold.posterior.circular import unwrapped
+from backfold.posterior.goodness import Fit
 from backfold.posterior.summary import Summary, central_levels, choice_shares, summarise
 from backfold.spaces.space import Space
 
@@ -21,15 +23,46 @@ class Draws:
     x
         (observations, draws, D), always within the bounds and on the grids.
     unusual
-        (observations,), whether an observation is unlike the training runs, so that its draws mean little.
+        (observations,), whether no parameters explain an observation, so that its draws mean little.
     prior
-        (rows, D), parameters of the training runs: what was known before the measurement.
+        (rows, D), draws of what was known before the measurement.
+    fit
+        The best fit to each observation; None where there is no forward model.
     """
 
     x: Array
     unusual: Array
     prior: Array
     x_space: Space
+    fit: Fit | None = None
+
+    @property
+    def chi2(self) -> Array:
+        """(observations,), the best fit's chi-squared, which allows for the forward model's error."""
+        return self._of_fit("chi2")
+
+    @property
+    def dof(self) -> Array:
+        """(observations,), its degrees of freedom: about what `chi2` is when all is well."""
+        return self._of_fit("dof")
+
+    @property
+    def widening(self) -> Array:
+        """(observations,), how many times wider the forward model's error makes an interval, at the most."""
+        return self._of_fit("widening")
+
+    @property
+    def effective(self) -> Array:
+        """(observations,), about how many independent draws they are worth."""
+        return np.minimum(self._of_fit("effective"), self.x.shape[1])
+
+    @property
+    def noise(self) -> Array:
+        """(observations, M), the standard deviations that were stated or found; for repeats, of their mean."""
+        return self._of_fit("noise")
+
+    def _of_fit(self, name: str) -> Array:
+        return np.full(len(self), np.nan) if self.fit is None else getattr(self.fit, name)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -44,7 +77,16 @@ class Draws:
         """What one observation says about x; print it for plain words. Intervals hold `level` of the draws."""
         x = self.of(observation)
         title = f"Observation {observation + 1} of {len(self):,}" if len(self) > 1 else "The observation"
-        return summarise(x, self.prior, self.x_space, level, title, bool(self.unusual[observation]))
+        fit = None if self.fit is None else Fit(*(part[observation] for part in self.fit))
+        return summarise(x, self.prior, self.x_space, level, title, bool(self.unusual[observation]), fit)
+
+    def to_arviz(self, observation: int = 0) -> dict[str, Array]:
+        """One observation's draws as ArviZ reads them: {name: (1 chain, draws)}, with a choice by its position."""
+        x = unwrapped(self.of(observation), self.x_space)
+        return {
+            column.name: np.array([[*map(column.choices.index, values)] if column.choices else values.astype(float)])
+            for column, values in zip(self.x_space.columns, x.T, strict=True)
+        }
 
     def to_frame(self) -> pd.DataFrame:
         """One row per draw: observation, draw, the parameters, unusual. Observations and draws count from 1."""
@@ -58,10 +100,12 @@ class Draws:
         return pd.concat([pd.DataFrame(place), x], axis=1).assign(unusual=self.unusual.repeat(count))
 
     def intervals(self, level: float = 0.9) -> pd.DataFrame:
-        """One row per observation: each number's median, low and high, and each choice's probability."""
+        """One row per observation: each number's median, low and high, and each choice's probability, and the fit."""
         levels = central_levels(level)
         parts: list[tuple[str, Array]] = [("observation", np.arange(1, len(self) + 1))]
-        for column, values in zip(self.x_space.columns, np.moveaxis(self.x, -1, 0), strict=True):
+        for column, values in zip(
+            self.x_space.columns, np.moveaxis(unwrapped(self.x, self.x_space), -1, 0), strict=True
+        ):
             if column.choices:
                 parts += [
                     (f"{column.name} is {label}", share) for label, share in choice_shares(column, values).items()
@@ -69,7 +113,7 @@ class Draws:
             else:
                 low, median, high = np.quantile(values.astype(float), levels, axis=1, method="nearest")
                 parts += [(f"{column.name} median", median), (f"{column.name} low", low), (f"{column.name} high", high)]
-        return pd.DataFrame(dict(parts)).assign(unusual=self.unusual)
+        return pd.DataFrame(dict(parts)).assign(chi2=self.chi2, unusual=self.unusual)
 
     def __repr__(self) -> str:
         heading = f"{self.x.shape[1]:,} draws for each of {len(self):,} observations; medians and 90% intervals:"

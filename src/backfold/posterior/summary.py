@@ -1,7 +1,7 @@
 """What the draws of one observation say, as numbers and in plain words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from numbers import Real
 from typing import Any
@@ -12,6 +12,8 @@ import pandas as pd
 from backfold.data.arrays import Array
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing
+from backfold.posterior.circular import unwrapped
+from backfold.posterior.goodness import Fit
 from backfold.posterior.modes import find_modes, peak
 from backfold.spaces.parameter_survey import row_ranks
 from backfold.spaces.space import Space
@@ -21,6 +23,7 @@ MOST_DRAWS = 20_000
 STRONG = 0.6
 LIKE_THE_PRIOR = 0.1  # the most by which the probability of lying below any value may have changed
 MOST_LISTED = 6
+WIDER = 1.2
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,11 @@ class Summary:
     correlations
         (name, name, rank correlation) of strongly correlated numbers, strongest first.
     unrecovered
-        The parameters whose posterior is still the prior.
+        The parameters whose posterior is still the prior, although the draws fit the measurement.
     unusual
-        Whether the observation is unlike the training runs.
+        Whether no parameters explain the observation.
+    remarks
+        How good the fit is, and what keeps the draws wider than they could be.
     """
 
     title: str
@@ -64,12 +69,13 @@ class Summary:
     correlations: list[tuple[str, str, float]]
     unrecovered: list[str]
     unusual: bool
+    remarks: list[str]
 
     def __repr__(self) -> str:
         count = "one explanation" if len(self.modes) == 1 else f"{len(self.modes)} separate explanations"
         lines = [f"{self.title} has {count}."]
         if self.unusual:
-            lines = [f"{self.title} is unlike the training runs, so do not trust what follows."]
+            lines = [f"{self.title} fits no parameters, so do not trust what follows."]
         lines += self._table()
         if len(self.modes) > 1:
             lines += [f"Explanation {i}, {mode.weight:.0%}: {self._tell(mode)}" for i, mode in enumerate(self.modes, 1)]
@@ -78,7 +84,7 @@ class Summary:
             lines.append(f"{first} and {second} {way} (correlation {correlation:+.2f}).")
         if self.unrecovered:
             lines.append(f"Not recovered, still as in the prior: {listing(self.unrecovered, most=20)}.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.remarks])
 
     def _table(self) -> list[str]:
         rows = [("parameter", "most probable", f"{100 * self.level:g}% interval", "before measuring")]
@@ -124,19 +130,22 @@ def choice_shares(column: Parameter, values: Array) -> dict[str, Array]:
     return {_label(choice): (values == choice).mean(axis=-1) for choice in column.choices}
 
 
-def summarise(x: Array, prior: Array, space: Space, level: float, title: str, unusual: bool) -> Summary:
+def summarise(
+    x: Array, prior: Array, space: Space, level: float, title: str, unusual: bool, fit: Fit | None
+) -> Summary:
     """The summary of draws (draws, D), beside draws from the prior."""
     if len(x) < FEWEST_DRAWS:
         raise InputError(f"A summary needs at least {FEWEST_DRAWS} draws, and there are {len(x)}; draw more.")
     x = x[:MOST_DRAWS]
-    frame, before = space.to_frame(x), space.to_frame(prior)
+    frame, before = space.to_frame(unwrapped(x, space)), space.to_frame(prior)
     numbers = [column.name for column in space.columns if not column.choices]
     varying = [column for column in space.columns if len(column.choices) != 1 and column.low < column.top]
     limit = LIKE_THE_PRIOR + 0.5 / math.sqrt(len(x))
-    unrecovered = [
-        column.name for column in varying if _change(column, frame[column.name], before[column.name]) < limit
+    unchanged = [
+        c.name for i, c in enumerate(space.columns) if c in varying and change(c, x[:, i], prior[:, i]) < limit
     ]
-    peaked = np.array([column.name not in unrecovered for column in varying if not column.choices], bool)
+    is_close = not unusual and (fit is None or bool(fit.is_close))
+    peaked = np.array([column.name not in unchanged for column in varying if not column.choices], bool)
 
     def intervals(rows: pd.DataFrame) -> dict[str, tuple[float, float]]:
         ends = np.quantile(rows[numbers].to_numpy(float), central_levels(level)[::2], axis=0, method="nearest")
@@ -167,9 +176,23 @@ def summarise(x: Array, prior: Array, space: Space, level: float, title: str, un
         },
         modes,
         sorted((pair for pair in pairs if abs(pair[2]) >= STRONG), key=lambda pair: -abs(pair[2])),
-        unrecovered,
+        unchanged if is_close else [],
         unusual,
+        [] if fit is None else _remarks(fit, unusual, unchanged),
     )
+
+
+def _remarks(fit: Fit, unusual: bool, unchanged: list[str]) -> list[str]:
+    remarks = [f"The best fit has a chi-squared of {fit.chi2:.4g} for {max(fit.dof, 0):.0f} degrees of freedom."]
+    if unusual:
+        return remarks
+    if fit.widening >= WIDER:
+        remarks.append(f"The forward model's own error makes intervals up to {fit.widening:.1f} times wider.")
+    elif not fit.is_close:
+        remarks.append("The draws miss the measurement by more than its noise, so they are wider than they need be.")
+    if unchanged and not fit.is_close:
+        remarks.append(f"They leave {listing(unchanged, most=20)} as in the prior, though the measurement may not.")
+    return remarks
 
 
 def _smooth(frame: pd.DataFrame, space: Space) -> Array:
@@ -179,14 +202,14 @@ def _smooth(frame: pd.DataFrame, space: Space) -> Array:
     for column in space.columns:
         if column.step:
             values[column.name] = values[column.name] + column.step * (rng.random(len(values)) - 0.5)
-    return space.encode(values.to_numpy())[:, ~space.categorical & (space.box[1] > space.box[0])]
+    return replace(space, periods={}).encode(values.to_numpy())[:, ~space.categorical & (space.box[1] > space.box[0])]
 
 
-def _change(column: Parameter, after: pd.Series, before: pd.Series) -> float:
+def change(column: Parameter, after: Array, before: Array) -> float:
     """The largest change in the probability of a set of choices, or of lying below a value."""
     if column.choices:
         return sum(abs((after == choice).mean() - (before == choice).mean()) for choice in column.choices) / 2
-    first, second = np.sort(after.to_numpy(float)), np.sort(before.to_numpy(float))
+    first, second = np.sort(after.astype(float)), np.sort(before.astype(float))
     places = np.concatenate([first, second])
     return float(
         abs(first.searchsorted(places, "right") / len(first) - second.searchsorted(places, "right") / len(second)).max()

@@ -1,4 +1,5 @@
 from .achieved import target_against_achieved as target_against_achieved
+from .corner_plot import corner as corner
 from .designs import distinct_solutions as distinct_solutions
 from .designs import pareto_front as pareto_front
 from .improvement import plot_improvement as plot_improvement
@@ -9,5 +10,5 @@ from .model import sensitivity as sensitivity
 from .page import Report as Report
 from .page import report as report
 from .posterior import calibration as calibration
-from .posterior import corner as corner
+from .posterior import measurement_fit as measurement_fit
 from .spectra import plot_spectra as plot_spectra

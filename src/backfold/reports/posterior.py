@@ -1,75 +1,87 @@
-"""Figures of posteriors: the corner plot and the calibration curve."""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+"""Figures that check posteriors: a measurement beside its fit, and the calibration curve."""
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from backfold.data.arrays import Array
-from backfold.data.columns import select_columns
-from backfold.data.parameter import Parameter
 from backfold.errors import InputError
+from backfold.model.model import Model
 from backfold.posterior.draws import Draws
-from backfold.reports.style import COLOURS, FAINT, Picture, choice_ticks, literal
+from backfold.posterior.goodness import Fit
+from backfold.reports.outputs import arrange, scale_like
+from backfold.reports.style import COLOURS, FAINT, INK, SHADE, Picture, legend, literal
 from backfold.studies.diagnostics import Diagnostics
 
-MOST_SHOWN = 8
-MOST_DOTS = 2000
-BINS = 40
-PRIOR, POSTERIOR = "0.8", COLOURS[0]
+MOST_CURVES, MOST_NAMED, MOST_PREDICTED = 4, 30, 500
 
 
-class _Axis(NamedTuple):
-    """One parameter as plotted: a category's choices are 0, 1, 2 and so on."""
+def measurement_fit(model: Model, draws: Draws, observation: int = 0) -> Figure:
+    """The measurement with the best fit and the band of 90% of the draws, over the residuals in units of the noise.
 
-    column: Parameter
-    prior: Array
-    posterior: Array
-    edges: Array
-
-
-def corner(draws: Draws, observation: int = 0, parameters: Sequence[str] | None = None) -> Figure:
-    """Each parameter's posterior and each pair's draws, with the prior in grey behind them.
-
-    `parameters` picks by names or globs. Without it, the 8 that the measurement changed most are shown.
+    Outputs that are no curve have units of their own, so only their residuals are shown.
     """
-    space, x = draws.x_space, draws.of(observation)
-    axes = {c.name: _axis(c, draws.prior[:, i], x[:, i]) for i, c in enumerate(space.columns) if c.low < c.high}
-    title = "Unlike the training runs: do not trust this" if draws.unusual[observation] else ""
-    if parameters is None:
-        changed = sorted(axes, key=lambda name: -_change(axes[name]))[:MOST_SHOWN]
-        names = [name for name in axes if name in changed]
-        title = title or (
-            f"The {len(names)} best recovered of {len(axes)} parameters" if len(axes) > len(names) else ""
+    x, space = draws.of(observation), model.y_space
+    if draws.fit is None or draws.x_space.names != model.x_names or draws.fit.best.shape[1] != space.width:
+        raise InputError("These draws have no fit by this model; give the model that made them.")
+    fit = Fit(*(part[observation] for part in draws.fit))
+    predicted = space.unscaled(space.encode(model.predict(x[:MOST_PREDICTED])))
+    # About the best fit, which may come from a simulator.
+    band = np.quantile(predicted, [0.05, 0.95], axis=0) - np.median(predicted, axis=0)
+    noise = np.where(
+        fit.noise > 0, fit.noise, np.sqrt(model.validation.variance.mean(0).numpy()) * space.scale + 1e-300
+    )
+    curves, singles = arrange(space)
+    shown = [
+        (curve, space.starts[curve.columns] + second, name)
+        for curve in curves
+        for second, name in enumerate(
+            [", real", ", imaginary"] if space.paired[space.starts[curve.columns]].all() else [""]
         )
-    else:
-        specs = [parameters] if isinstance(parameters, str) else parameters
-        names = [name for spec in specs for name in select_columns(list(axes), spec)]
-    if not 0 < len(names) <= 2 * MOST_SHOWN:
-        raise InputError(f"A corner plot shows 1 to {2 * MOST_SHOWN} parameters, not {len(names)}; choose some.")
+    ][:MOST_CURVES]
+    alone = [i for index in singles for i in range(space.width)[space.spans[index]] if not space.categorical[i]]
+    heights = [2.6, 1.2] * len(shown) + [2.6] * bool(alone or not shown)
+    figure = Picture(figsize=(7, sum(heights) + 0.8), layout="constrained")
+    panels = list(figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0])
 
-    count, side = len(names), 2.0 + 1.35 * len(names)
-    figure = Picture(figsize=(side, side))
-    margin = 1 / side
-    grid = figure.add_gridspec(count, count, left=margin, bottom=margin, right=1 - margin / 5, top=1 - margin / 2)
-    grid.update(wspace=0.08, hspace=0.08)
-    for row, down in enumerate(axes[name] for name in names):
-        for place, across in enumerate(axes[name] for name in names[: row + 1]):
-            panel = figure.add_subplot(grid[row, place])
-            if place == row:
-                _histograms(panel, across)
-            else:
-                _dots(panel, across, down)
-                _label(panel, "y", down, shown=place == 0)
-            _label(panel, "x", across, shown=row == count - 1)
-    handles = [Patch(color=PRIOR, label="prior"), Patch(color=POSTERIOR, label="posterior")]
-    figure.legend(handles=handles, loc="upper right", frameon=False, ncols=2 if count == 1 else 1)
-    figure.suptitle(title, fontsize="medium", y=1 - margin / 4 if count > 1 else margin / 5)
+    def residuals(panel: Axes, places: Array, at: Array | list[int], size: float) -> None:
+        panel.axhspan(-2, 2, color=SHADE, linewidth=0, label="twice the noise")
+        panel.axhline(0, color=COLOURS[0], linewidth=0.8)
+        panel.plot(places, ((fit.observed - fit.best) / noise)[at], ".", color=INK, markersize=size)
+        panel.set_ylabel("residual / noise", fontsize="small")
+
+    for (curve, at, part), above, below in zip(shown, panels[::2], panels[1::2], strict=False):
+        style = {"markersize": 3, "color": INK, "ecolor": FAINT, "elinewidth": 0.6}
+        above.errorbar(curve.axis, fit.observed[at], noise[at], fmt=".", label="measured", **style)
+        above.plot(curve.axis, fit.best[at], color=COLOURS[0], linewidth=1, zorder=3, label="best fit")
+        above.fill_between(
+            curve.axis, *(fit.best + band)[:, at], color=COLOURS[0], alpha=0.3, linewidth=0, label="90% of the draws"
+        )
+        scale_like(above.set_yscale, space, curve.columns.start)
+        above.tick_params(labelbottom=False)
+        residuals(below, curve.axis, at, 3)
+        below.fill_between(curve.axis, *(band / noise)[:, at], color=COLOURS[0], alpha=0.3, linewidth=0)
+        below.sharex(above)
+        below.set_xlabel(curve.label + part)
+    if alone:
+        places = np.arange(len(alone))
+        residuals(panels[-1], places, alone, 8)
+        panels[-1].vlines(
+            places, *(band / noise)[:, alone], color=COLOURS[0], alpha=0.3, linewidth=6, label="90% of the draws"
+        )
+        if len(alone) <= MOST_NAMED:
+            panels[-1].set_xticks(
+                places, map(literal, space.per_coordinate(space.names)[alone]), rotation=30, ha="right"
+            )
+        panels[-1].set_xlim(-0.5, len(alone) - 0.5)
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+    verdict = ": no parameters explain this" if draws.unusual[observation] else ""
+    figure.suptitle(
+        f"Chi-squared {fit.chi2:.4g} for {max(fit.dof, 0):.0f} degrees of freedom{verdict}", fontsize="medium"
+    )
+    legend(figure)
     return figure
 
 
@@ -94,56 +106,3 @@ def calibration(diagnostics: Diagnostics) -> Figure:
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(literal(label))
     return figure
-
-
-def _axis(column: Parameter, prior: Array, posterior: Array) -> _Axis:
-    if column.choices:
-        codes = [np.array([column.choices.index(value) for value in values]) for values in (prior, posterior)]
-        return _Axis(column, codes[0], codes[1], np.arange(len(column.choices) + 1) - 0.5)
-    prior, posterior = prior.astype(float), posterior.astype(float)
-    low, high = min(prior.min(), posterior.min()), max(prior.max(), posterior.max())
-    if column.step and not column.log:
-        steps = round((high - low) / column.step) + 1
-        edges = low + column.step * (np.arange(0, steps + steps // BINS + 1, steps // BINS + 1) - 0.5)
-    else:
-        edges = (np.geomspace if column.log else np.linspace)(low, high, BINS + 1)
-    return _Axis(column, prior, posterior, edges)
-
-
-def _change(axis: _Axis) -> float:
-    before, after = (np.histogram(values, axis.edges)[0].cumsum() / len(values) for values in axis[1:3])
-    return float(abs(before - after).max())
-
-
-def _histograms(panel: Axes, axis: _Axis) -> None:
-    before, after = (np.histogram(values, axis.edges)[0] / len(values) for values in axis[1:3])
-    panel.stairs(before, axis.edges, fill=True, color=PRIOR)
-    panel.stairs(after, axis.edges, fill=True, color=POSTERIOR, alpha=0.7)
-    panel.set_yticks([])
-    panel.spines[["left", "top", "right"]].set_visible(False)
-
-
-def _dots(panel: Axes, across: _Axis, down: _Axis) -> None:
-    rng = np.random.default_rng(0)
-
-    def spread(values: Array, column: Parameter) -> Array:
-        """Dots on a grid would hide one another."""
-        step = 1 if column.choices else column.step or 0
-        return values[:MOST_DOTS] + 0.7 * step * (rng.random(len(values[:MOST_DOTS])) - 0.5)
-
-    for part, colour, alpha in (("prior", PRIOR, 1), ("posterior", POSTERIOR, 0.35)):
-        dots = (spread(getattr(axis, part), axis.column) for axis in (across, down))
-        panel.plot(*dots, ".", color=colour, alpha=alpha, markersize=3, markeredgewidth=0, rasterized=True)
-
-
-def _label(panel: Axes, side: str, axis: _Axis, shown: bool) -> None:
-    ruler, column = panel.xaxis if side == "x" else panel.yaxis, axis.column
-    panel.set(**({f"{side}scale": "log"} if column.log else {}), **{f"{side}lim": axis.edges[[0, -1]]})
-    if column.choices:
-        ruler.set_ticks(*choice_ticks(column))
-    elif not column.log:
-        ruler.set_major_locator(MaxNLocator(3, integer=column.step == 1))
-    ruler.set_tick_params(which="both", labelsize="small", label1On=shown)
-    ruler.get_offset_text().set_visible(shown)
-    if shown:
-        ruler.set_label_text(literal(column.name), fontsize="small")

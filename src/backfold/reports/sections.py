@@ -12,7 +12,8 @@ from backfold.posterior.draws import Draws
 from backfold.posterior.summary import FEWEST_DRAWS
 from backfold.reports.answer import Answer
 from backfold.reports.model import error_calibration, forward_accuracy, sensitivity
-from backfold.reports.posterior import calibration, corner
+from backfold.reports.corner_plot import corner
+from backfold.reports.posterior import calibration, measurement_fit
 from backfold.reports.section import Section
 from backfold.studies.diagnostics import diagnose
 
@@ -51,12 +52,12 @@ def _about_draws(model: Model, draws: Draws) -> Iterator[Section]:
     for index in range(min(len(draws), MOST_OBSERVATIONS)):
         yield Section(
             f"Posterior {index + 1}" if len(draws) > 1 else "Posterior",
-            f"{count:,} equally likely sets of parameters behind the observation, over the prior in grey.",
-            [corner(draws, index)],
+            f"{count:,} equally likely sets of parameters behind the observation, with their 68% and 95% regions.",
+            [corner(draws, index), *([] if draws.fit is None else [measurement_fit(model, draws, index)])],
             printout=str(draws.summary(index)) if count >= FEWEST_DRAWS else "",
         )
     if len(draws) > 1:
-        unusual = f"{draws.unusual.sum():,} of {len(draws):,} observations are unlike the training runs."
+        unusual = f"{draws.unusual.sum():,} of {len(draws):,} observations fit no parameters."
         yield Section("All observations", f"Medians and 90% intervals. {unusual}", table=draws.intervals())
 
 

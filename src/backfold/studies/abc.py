@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from backfold.errors import InputError, require_count
-from backfold.methods.posterior import PRIOR_ROWS
-from backfold.model.sampling import complete_rows
+from backfold.methods.examples import PRIOR_ROWS
+from backfold.model.observations import coordinates_of
 from backfold.posterior.draws import Draws
 from backfold.spaces.dataset import Declared, prepare_dataset
 
@@ -37,7 +37,7 @@ def rejection_abc(x: Any, y: Any, observed: Any, n: int = 500) -> Draws:
 
     usual = max(np.partition(distances(run), 1)[1] for run in outputs[:RUNS_PROBED])
     accepted, unusual = [], []
-    for target in complete_rows(observed, data.y_space, "The observation", data.x_space.names):
+    for target in coordinates_of(observed, data.y_space, "The observation", data.x_space.names):
         distance = distances(target)
         accepted.append(rng.permutation(distance.argsort(kind="stable")[:n]))
         unusual.append(distance.min() > FARTHER * usual + 0.1)

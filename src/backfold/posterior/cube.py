@@ -43,6 +43,20 @@ class Cube:
             points[..., axis] = (cell + 0.5) / self.cells[axis]
         return points
 
+    def jittered(self, x: Array, rng: np.random.Generator) -> Array:
+        """Like `points`, but anywhere in a cell."""
+        points = self.points(x)
+        return points + np.where(self.cells, (rng.random(points.shape) - 0.5) / self.cells.clip(1), 0)
+
+    def along(self, axis: int, values: Array) -> Array:
+        """Where values of one number lie on its axis, without rounding or wrapping them."""
+        column, start = self.axes[axis][0], self.starts[axis]
+        if column.step:
+            return ((values - column.low) / column.step + 0.5) / self.cells[axis]
+        numbers = np.zeros((len(values), self.space.width))
+        numbers[:, start] = values
+        return (self.space.scaled(numbers)[:, start] - self.lower[axis]) / self.width[axis]
+
     def holds(self, points: Array) -> Array:
         """Which points lie in the cube, to float32's precision."""
         return abs(points - 0.5).max(-1) <= 0.5 + 1e-6

@@ -1,0 +1,78 @@
+"""Draws from any density, by sequential Monte Carlo (Del Moral, Doucet and Jasra, 2006)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from backfold.data.arrays import Array
+from backfold.posterior.mixture import GaussianMixture, effective_count, normalised
+
+MOST_STAGES = 40
+KEPT, LAST_KEPT = 0.5, 0.25  # the effective share of the particles that a stage leaves
+RENEWED, LAST_RENEWED = 0.6, 0.9  # the share that must have moved right away before a stage ends
+SIZES = np.array([1, 0.7, 0.3, 0.1, 0.03])
+
+
+def anneal(
+    log_target: Callable[[Array], Array], proposal: GaussianMixture, count: int, moves: int, rng: np.random.Generator
+) -> tuple[Array, float]:
+    """`count` draws from the target, and how many independent ones they are worth.
+
+    Particles pass through proposal^(1 - t) target^t as t rises to 1. Each stage weighs them, resamples them and
+    makes up to `moves` Metropolis steps, guided by a mixture that is fitted to them.
+    """
+
+    def evaluated(points: Array) -> tuple[Array, Array]:
+        base = proposal.log_density(points)
+        return base, log_target(points) - base
+
+    points, ancestors, done = proposal.draw(count, rng), np.arange(count), 0.0
+    base, excess = evaluated(points)
+    tried, gained = np.ones(len(SIZES)), np.array([1.0, *[0.01] * (len(SIZES) - 1)])
+    for stage in range(MOST_STAGES):
+        rise = 1 - done
+        if effective_count(normalised(rise * excess)) < LAST_KEPT * count and stage < MOST_STAGES - 1:
+            rise = largest_power(excess, rise, KEPT * np.isfinite(excess).sum())
+        is_last, done, weights = rise == 1 - done, done + rise, normalised(rise * excess)
+        guide = GaussianMixture.join((0.9, GaussianMixture.fit(points, rng, weights).widened(1.1)), (0.1, proposal))
+        rows = resample(weights, count, rng)
+        points, base, excess, ancestors = points[rows], base[rows], excess[rows], ancestors[rows]
+        guidance, travel = guide.log_density(points), np.zeros(count)
+        for _ in range(moves):
+            # Sizes of step are chosen by how far they have carried particles of late.
+            kinds = rng.choice(len(SIZES), count, p=0.9 * normalised(2 * np.log(gained / tried)) + 0.1 / len(SIZES))
+            new = guide.step(points, SIZES[kinds], rng)
+            (new_base, new_excess), new_guidance = evaluated(new), guide.log_density(new)
+            with np.errstate(invalid="ignore"):
+                odds = new_base - base + done * (new_excess - excess) + guidance - new_guidance
+            taken = odds > -rng.exponential(size=count)
+            for old, fresh in (points, new), (base, new_base), (excess, new_excess), (guidance, new_guidance):
+                old[taken] = fresh[taken]
+            strides = taken * SIZES[kinds] ** 2
+            tried = tried / 2 + np.bincount(kinds, minlength=len(SIZES))
+            gained = gained / 2 + np.bincount(kinds, strides, len(SIZES)) + 1e-6
+            travel += strides
+            if travel.clip(max=1).mean() >= (LAST_RENEWED if is_last else RENEWED):
+                break
+        renewed = rng.random(count) < travel
+        ancestors = np.where(renewed, (stage + 1) * count + np.arange(count), ancestors)
+        if is_last:
+            break
+    return points, effective_count(np.unique(ancestors, return_counts=True)[1])
+
+
+def largest_power(log_weights: Array, most: float, effective: float) -> float:
+    """The largest power of the weights, up to `most`, at which they are still worth `effective` draws."""
+    if effective_count(normalised(most * log_weights)) >= effective:
+        return most
+    low, high = -60.0, 0.0
+    for _ in range(12):
+        middle = (low + high) / 2
+        is_enough = effective_count(normalised(most * np.exp(middle) * log_weights)) >= effective
+        low, high = (middle, high) if is_enough else (low, middle)
+    return most * float(np.exp(low))
+
+
+def resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Rows in random order, each as nearly in proportion to its weight as whole numbers allow."""
+    return rng.permutation(weights.cumsum()[:-1].searchsorted((np.arange(count) + rng.random()) / count))

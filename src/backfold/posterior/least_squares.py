@@ -1,0 +1,63 @@
+"""The best fits near many starts, and the normal distributions about them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from backfold.data.arrays import Array
+from backfold.posterior.mixture import GaussianMixture, normalised
+
+Residuals = Callable[[Array], Array]
+SETTLED = 0.05  # a fall in chi-squared that no longer matters
+WIDER = 1.2
+NEGLIGIBLE = 1e-4
+
+
+def least_squares(residuals: Residuals, starts: Array, spacing: Array, steps: int) -> tuple[Array, Array]:
+    """Where |residuals|^2 + |z - start|^2 is least, by Levenberg-Marquardt, and the curvature there.
+
+    The second term stands for the prior, and keeps fits apart along whatever the measurement leaves open.
+    Slopes are differences over `spacing`, so each start takes at most (steps + 1) (axes + 1) evaluations.
+    """
+    eye = np.eye(starts.shape[1])
+
+    def linearised(z: Array, start: Array) -> tuple[Array, Array, Array]:
+        shifts = np.where(z > 0, -spacing, spacing)  # inwards, since nothing changes beyond the prior
+        probes = np.concatenate([z[:, None], z[:, None] + shifts[:, None] * eye], 1)
+        values = residuals(probes.reshape(-1, len(eye))).reshape(*probes.shape[:2], -1)
+        here, slopes = values[:, 0], np.nan_to_num((values[:, 1:] - values[:, :1]) / shifts[..., None])
+        cost = np.nan_to_num((here**2).sum(1) + ((z - start) ** 2).sum(1), nan=np.inf)
+        curvature = slopes @ slopes.mT
+        return cost, (slopes @ np.nan_to_num(here)[..., None])[..., 0] + z - start, curvature * (1 + 1e-10 * eye) + eye
+
+    z, damping, active = starts.copy(), np.full(len(starts), 1e-3), np.arange(len(starts))
+    cost, gradient, curvature = linearised(z, starts)
+    for _ in range(steps):
+        damped = curvature[active] * (1 + damping[active, None, None] * eye)
+        move = -np.linalg.solve(damped, gradient[active, :, None])[..., 0]
+        # Fits far behind the best need not be exact.
+        worthwhile = -(move * gradient[active]).sum(1) > SETTLED + 0.01 * (cost[active] - cost.min(initial=1e300))
+        if not len(active := active[worthwhile]):
+            break
+        trial = z[active] + move[worthwhile] / abs(move[worthwhile]).max(1, keepdims=True).clip(1)
+        found = linearised(trial, starts[active])
+        better = found[0] < cost[active]
+        for old, new in zip((z, cost, gradient, curvature), (trial, *found), strict=True):
+            old[active[better]] = new[better]
+        damping[active] *= np.where(better, 0.1, 30)
+    return z, curvature
+
+
+def laplace(fits: Array, curvature: Array, log_target: Array) -> GaussianMixture:
+    """A normal distribution about each fit that matters, a little wider than its curvature says."""
+    values, axes = np.linalg.eigh(curvature)
+    covariances = (axes / values.clip(1, 1e14)[:, None]) @ axes.mT
+    equal = GaussianMixture(np.full(len(fits), 1 / len(fits)), fits, covariances)
+    # Fits that coincide share their weight. A root leaves the lighter ones enough draws to be weighed properly.
+    weights = normalised(log_target / 2 - np.linalg.slogdet(curvature)[1] / 4 - _log_copies(equal))
+    kept = weights > NEGLIGIBLE
+    return GaussianMixture(weights[kept] / weights[kept].sum(), fits[kept], covariances[kept]).widened(WIDER)
+
+
+def _log_copies(mixture: GaussianMixture) -> Array:
+    return -np.log(normalised(mixture.log_parts(mixture.means)).diagonal())
