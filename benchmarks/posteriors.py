@@ -1,6 +1,6 @@
 """The accuracy, speed and calibration of posteriors. Each part runs alone, on one thread.
 
-python benchmarks/posteriors.py c2st FOLDER [--tasks slcp] [--methods cinn mdn sbi]
+python benchmarks/posteriors.py c2st FOLDER [--tasks slcp] [--methods cinn cinn-unrefined mdn sbi]
 python benchmarks/posteriors.py calibration [--problems tissue arm] [--methods cinn]
 python benchmarks/posteriors.py mixture
 
@@ -39,9 +39,10 @@ def timed(function, *arguments):
 
 def train_backfold(method, task, x, y):
     """Default settings, and the prior's bounds, which sbi is given too."""
-    bound = TASKS[task][2]
-    model = bf.fit(x, y, method, bounds={"*": (-bound, bound)}, device="cpu")
-    return lambda observation: model.sample(observation, DRAWS).x[0]
+    bound, settings = TASKS[task][2], {"refine": 0} if method.endswith("-unrefined") else {}
+    method = method.removesuffix("-unrefined")
+    model = bf.fit(x, y, method, bounds=bound and {"*": (-bound, bound)}, device="cpu")
+    return lambda observation: model.sample(observation, DRAWS, **settings).x[0]
 
 
 def train_sbi(method, task, x, y):
@@ -57,7 +58,7 @@ def train_sbi(method, task, x, y):
 
     warnings.filterwarnings("ignore", module="nflows")
     torch.manual_seed(0)
-    bound = torch.full((x.shape[1],), float(TASKS[task][2]))
+    bound = torch.full((x.shape[1],), float(TASKS[task][2] or 10 * x.max()))  # NPE only rejects draws beyond it
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         inference = NPE(BoxUniform(-bound, bound), "nsf", tracker=NoLogs(), show_progress_bars=False)
         inference.append_simulations(torch.tensor(x).float(), torch.tensor(y).float()).train()
@@ -92,7 +93,7 @@ def accuracy(options):
                     np.loadtxt(folder / name, delimiter=",", skiprows=1)
                     for name in ("observation.csv", "reference_posterior_samples.csv.bz2")
                 )
-                repeats = [timed(draw, observation) for _ in range(3)]
+                repeats = [timed(draw, observation) for _ in range(2)]
                 times += [repeat[1:] for repeat in repeats]
                 if method not in options.unscored:
                     scores.append(c2st(reference, repeats[0][0]))
@@ -111,7 +112,7 @@ def calibration(options):
         preparation, shared, _ = timed(prepare, *runs, Declared(noise=noise))
         for method in options.methods:
             model, cpu, _ = timed(preparation.fit, as_method(method))
-            found = diagnose(model, x, y, n=100, simulator=problem)
+            found = diagnose(model, x, y, n=100, refine=0, simulator=problem)
             print(
                 f"{name}, {method}: {found.calibration_error:.2%} ({found.calibration_errors.max():.2%}); "
                 f"{np.mean(found.widths / found.prior_widths):.2f}; {found.resimulation_error:.3g}; "
@@ -139,7 +140,7 @@ def main():
     first, second, third = (parts.add_parser(name) for name in ("c2st", "calibration", "mixture"))
     first.add_argument("folder", type=Path)
     first.add_argument("--tasks", nargs="+", choices=list(TASKS), default=list(TASKS))
-    first.add_argument("--methods", nargs="+", default=["cinn", "mdn", "sbi"])
+    first.add_argument("--methods", nargs="+", default=["cinn"])
     first.add_argument("--unscored", nargs="+", default=[], help="methods to time only; C2ST takes minutes")
     second.add_argument("--problems", nargs="+", choices=["tissue", "arm"], default=["tissue", "arm"])
     second.add_argument("--methods", nargs="+", default=["cinn", "mdn", "inn", "cvae"])
