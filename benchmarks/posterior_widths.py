@@ -2,9 +2,10 @@
 
 python benchmarks/posterior_widths.py widths [--problems film] [--cases plain missing] [--models FOLDER]
 python benchmarks/posterior_widths.py misfits [--models FOLDER]
+python benchmarks/posterior_widths.py small
 python benchmarks/posterior_widths.py speed [--models FOLDER]
 
-Each model is `cinn` on 10,000 runs with default settings; FOLDER keeps them. emcee comes with the `peers` extra.
+Except in `small`, each model is `cinn` on 10,000 runs with default settings; FOLDER keeps them. emcee comes with the `peers` extra.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from engineering import ENGINEERING
 from measurements import MEASUREMENTS
 from scipy import stats
 
@@ -23,6 +25,7 @@ from backfold.notes import quiet
 
 RUNS, DRAWS, REPEATS, BUDGET = 10_000, 500, 10, 2000
 WALKERS, STEPS, BURN_IN = 32, 300, 60
+SMALL_TABLES = ("spill", 32), ("spill", 100), ("peaks", 100), ("small-arm", 100), ("stack-4", 100), ("stack-4", 400)
 CASES = {
     "film": ["network", "plain", "missing", "repeats"],
     "line": ["network", "plain", "missing", "repeats"],
@@ -165,6 +168,23 @@ def misfits(options):
         print(f"{fault}: {model.sample(y, 1).unusual.mean():.0%}; {plain.mean():.0%}", flush=True)
 
 
+def small(options):
+    """Models of the default method, with noise of 1% of y's spread."""
+    print("problem, runs: the forward model's error; median widening; truths within 90% intervals; unusual")
+    for name, runs in SMALL_TABLES:
+        problem, rng = ENGINEERING[name], np.random.default_rng([options.seed, 1])
+        model = bf.fit(*problem.sample(runs, seed=0), bounds=list(limits(problem).T), device="cpu")
+        truth, clean = problem.sample(options.count, seed=options.seed)
+        noise = 0.01 * np.sqrt(clean.var(0).mean())
+        draws = model.sample(rng.normal(clean, noise), DRAWS, noise=noise)
+        low, high = np.quantile(draws.x, [0.05, 0.95], axis=1)
+        print(
+            f"{name}, {runs}: {model.quality.relative_error:.1%}; {np.median(draws.widening):.1f}; "
+            f"{((low <= truth) & (truth <= high)).mean():.1%}; {draws.unusual.mean():.0%}",
+            flush=True,
+        )
+
+
 def speed(options):
     """Draws are worth the posterior's variance over that of their mean, between runs with different seeds.
 
@@ -212,7 +232,7 @@ def speed(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parts = parser.add_subparsers(required=True)
-    for run, count in (widths, 200), (misfits, 50), (speed, 4):
+    for run, count in (widths, 200), (misfits, 50), (small, 100), (speed, 4):
         part = parts.add_parser(run.__name__)
         part.add_argument("--count", type=int, default=count, help="of measurements")
         part.add_argument("--seed", type=int, default=1, help="of the measurements")

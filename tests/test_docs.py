@@ -36,7 +36,7 @@ RESULTS = {
         "x_space y_space surrogate inverse calibration noise held_out validation support language narrowed setting",
     ),
     bf.Designs: ("designs", "targets x_space question settled"),
-    bf.Draws: ("draws", "x_space fit"),
+    bf.Draws: ("draws", "x_space y_space fit"),
     Summary: ("summary", ""),
     Diagnostics: ("diagnostics", ""),
     Leaderboard: ("leaderboard", ""),

@@ -29,8 +29,8 @@ class CINN(Method):
 
     Each of `blocks` couplings is a spline of `bins` pieces, set by a network of `coupling_width` units. `width` and
     `depth` size the summary network. Draws come in turn from `members` independent flows. By default noisy runs
-    get three small flows, whose overfitting averages out, and noise-free runs one that is finer. `likelihood`
-    learns p(y | x) too, to correct the draws with; by default it does where the runs hold the noise.
+    get three small flows, whose overfitting averages out, and noise-free runs one that is finer. Where the runs
+    hold the noise, p(y | x) is learned too, to correct the draws with, unless `likelihood` is false.
 
     >>> fit(x, y, method=CINN(members=5))
     """
@@ -61,7 +61,7 @@ class CINN(Method):
             bins=self.bins or (24 if fine and axes <= 2 else 8),
             coupling_width=self.coupling_width or (64 if fine else 32),
             members=self.members or (1 if fine else 3),
-            likelihood=holds_noise(task) if self.likelihood is None else self.likelihood,
+            likelihood=self.likelihood is not False and holds_noise(task),
         )
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:

@@ -48,7 +48,7 @@ class MDN(Method):
         return replace(
             self,
             components=self.components or min(max(fitting, 2), 72 if is_noise_free(task) else 24),
-            likelihood=holds_noise(task) if self.likelihood is None else self.likelihood,
+            likelihood=self.likelihood is not False and holds_noise(task),
         )
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:

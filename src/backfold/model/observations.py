@@ -63,9 +63,7 @@ class Observations:
             )
             lacking = np.isnan(given).all(0)
             if not stated and (bare := (lacking & ~np.isnan(y) & ~space.categorical).any(0)).any():
-                raise InputError(
-                    f"No noise is given for {listing(space.per_coordinate(space.names)[bare])}; give it, or 0."
-                )
+                raise InputError(f"No noise is given for {_names(space, bare)}; give it, or 0.")
             absolute, relative = np.where(lacking, [absolute, relative], np.nan_to_num(given))
         is_new = is_given or covariance is not None
         return cls(space, y, absolute, relative, covariance, not is_unknown, is_new, repeats)
@@ -107,8 +105,12 @@ def coordinates_of(given: Any, space: Space, what: str, others: tuple[str, ...],
         name = space.per_coordinate(space.names)[coordinate]
         raise InputError(f"Row {row + 1} of {what} has no finite {name}; fill it in, or leave it out.")
     if blank.any():
-        note(f"Not measured: {listing(dict.fromkeys(space.per_coordinate(space.names)[blank.any(0)]))}.")
+        note(f"Not measured: {_names(space, blank.any(0))}.")
     return coordinates
+
+
+def _names(space: Space, coordinates: Array) -> str:
+    return listing(dict.fromkeys(space.per_coordinate(space.names)[coordinates]))
 
 
 def _deviations(given: Any, what: str, model: Parts, rows: int) -> Array:

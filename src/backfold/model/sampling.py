@@ -85,7 +85,7 @@ class Sampling:
         if few.any():
             cure = "raise refine" if self.simulator is None else "raise the budget"
             warn(f"The draws of observation {_numbered(few)} are worth only {np.min(fit.effective):.0f}; {cure}.")
-        return Draws(space.decode(x), unusual, space.decode(before), space, fit)
+        return Draws(space.decode(x), unusual, space.decode(before), space, fit, observations.space)
 
     def coordinates(self, observations: Observations, prior: Prior | None = None) -> tuple[Array, Array, Fit]:
         """Draws (observations, count, x width), which observations are unusual, and their fits."""

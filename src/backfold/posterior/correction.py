@@ -1,7 +1,7 @@
 """From one measurement and a network's guesses to draws from its posterior."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ THOROUGH = 6  # times as many starts are tried before a measurement is called un
 MOST_FITS = 32
 SIMULATED_STARTS, SIMULATED_STEPS = 4, 5
 MUCH_WIDER = 2.0
+HOPELESS = 10
 
 
 class Corrected(NamedTuple):
@@ -152,17 +153,23 @@ class Correction:
         parts = [(0.75, fitted), (0.1, fitted.widened(2.5)), (0.08, prior.proposal)]
         if guesses is not None:
             parts.append((0.07, GaussianMixture.fit(prior.latent(guesses, rng), rng)))
-        z, effective = self._anneal(lambda z: likelihood.tempering(likelihood(predict(z)), peak), prior, parts, rng)
+        # A measurement that is far from any fit gives a needle that is slow to sample, and not worth it.
+        residual = likelihood.standardised(predict(fits[heights.argmax(), None])[0])
+        effort = self if misfit(residual, measured.count) < HOPELESS * likelihood.limit else replace(self, moves=1)
+        z, effective = effort._anneal(lambda z: likelihood.tempering(likelihood(predict(z)), peak), prior, parts, rng)
 
         some = z[: FEWEST_PARTICLES // 4]
         best, (curvature,) = least_squares(residuals, some[likelihood(predict(some)).argmax(), None], prior.spacing, 5)
         y = predict(best)
-        alone = NormalLikelihood(likelihood.measurement, y[0])
+        # Outputs without noise, such as labels, would be infinitely precise, so they keep the model's error.
+        is_exact, used = measured.deviation(measured.values) == 0, likelihood.measurement
+        own = np.sqrt(error.variance[measured.seen]) * measured.slope(y[0])
+        alone = NormalLikelihood(replace(used, absolute=np.where(is_exact, own, used.absolute)), y[0])
         unit = alone.scales(y)
         (sharpest,) = least_squares(lambda z: alone.residuals(predict(z), unit), best, prior.spacing, 0)[1]
         spread = np.linalg.inv(curvature).diagonal()
         widening = float(np.sqrt(spread / np.linalg.inv(sharpest).diagonal()).max())
-        widening = widening if measured.deviation(measured.values).any() else 1.0
+        widening = 1.0 if is_exact.all() else widening
         x = prior.coordinates(z[: self.count])
         return _judged(x, prior, likelihood, y[0], float((1 - spread).sum()), widening, effective)
 

@@ -35,6 +35,7 @@ class Draws:
     prior: Array
     x_space: Space
     fit: Fit | None = None
+    y_space: Space | None = None
 
     @property
     def chi2(self) -> Array:
@@ -59,7 +60,8 @@ class Draws:
     @property
     def noise(self) -> Array:
         """(observations, M), the standard deviations that were stated or found; for repeats, of their mean."""
-        return self._of_fit("noise")
+        noise = self._of_fit("noise")
+        return noise if self.y_space is None else noise[:, self.y_space.starts]
 
     def _of_fit(self, name: str) -> Array:
         return np.full(len(self), np.nan) if self.fit is None else getattr(self.fit, name)

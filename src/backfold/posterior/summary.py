@@ -141,9 +141,8 @@ def summarise(
     numbers = [column.name for column in space.columns if not column.choices]
     varying = [column for column in space.columns if len(column.choices) != 1 and column.low < column.top]
     limit = LIKE_THE_PRIOR + 0.5 / math.sqrt(len(x))
-    unchanged = [
-        c.name for i, c in enumerate(space.columns) if c in varying and change(c, x[:, i], prior[:, i]) < limit
-    ]
+    free = [index for index, column in enumerate(space.columns) if column in varying and len(set(prior[:, index])) > 1]
+    unchanged = [space.names[i] for i in free if change(space.columns[i], x[:, i], prior[:, i]) < limit]
     is_close = not unusual and (fit is None or bool(fit.is_close))
     peaked = np.array([column.name not in unchanged for column in varying if not column.choices], bool)
 

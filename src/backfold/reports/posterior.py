@@ -23,7 +23,11 @@ def measurement_fit(model: Model, draws: Draws, observation: int = 0) -> Figure:
     Outputs that are no curve have units of their own, so only their residuals are shown.
     """
     x, space = draws.of(observation), model.y_space
-    if draws.fit is None or draws.x_space.names != model.x_names or draws.fit.best.shape[1] != space.width:
+    if (
+        draws.fit is None
+        or not draws.y_space
+        or draws.x_space.names + draws.y_space.names != model.x_names + space.names
+    ):
         raise InputError("These draws have no fit by this model; give the model that made them.")
     fit = Fit(*(part[observation] for part in draws.fit))
     predicted = space.unscaled(space.encode(model.predict(x[:MOST_PREDICTED])))
