@@ -5,7 +5,8 @@ python benchmarks/posterior_widths.py misfits [--models FOLDER]
 python benchmarks/posterior_widths.py small
 python benchmarks/posterior_widths.py speed [--models FOLDER]
 
-Except in `small`, each model is `cinn` on 10,000 runs with default settings; FOLDER keeps them. emcee comes with the `peers` extra.
+Except in `small`, each model is `cinn` on 10,000 runs with default settings; FOLDER keeps them.
+emcee comes with the `peers` extra.
 """
 
 import argparse

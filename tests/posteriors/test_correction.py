@@ -254,7 +254,7 @@ def test_a_likelihood_that_lost_leaves_the_draws_alone(counting):
     np.testing.assert_array_equal(loser.sample([8, 0.3, 0.1], 9).x, counting.sample([8, 0.3, 0.1], 9, refine=0).x)
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("model/format-[12]/*.safetensors")), ids=str)
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("model/format-*/*.safetensors")), ids=str)
 def test_stored_models_of_any_format_sample(path):
     model = bf.load(path)
     y = model.predict(model.x_space.decode(model.held_out.x[:1].numpy()))
@@ -281,3 +281,16 @@ def test_annealing_weighs_narrow_modes_from_a_broad_start():
     z, effective = anneal(target.log_density, GaussianMixture.standard(3), 2000, 20, np.random.default_rng(0))
     assert (z[:, 0] > 0).mean() == pytest.approx(0.7, abs=0.05) and effective > 1000
     np.testing.assert_allclose(z[z[:, 0] > 0].std(0), 0.01, rtol=0.1)
+
+
+def test_draws_keep_the_sum_of_a_recipe(bench):
+    x = pd.DataFrame(np.random.default_rng(0).dirichlet(np.ones(3), 500), columns=list("abc"))
+    model = bench(x, x.c.to_numpy(), effort=0.03, noise=0.05, bounds={"*": (0, 1)})["mdn"]
+    for refine in 0, 20:
+        draws = model.sample(0.0, 2000, refine=refine)
+        assert draws.x.min() >= 0 and abs(draws.x.sum(-1) - 1).max() < 1e-6
+    a, _, c = draws.x[0].T
+    assert stats.kstest(c, stats.halfnorm(0, 0.05).cdf)[0] < 0.15 and a.std() == pytest.approx(0.28, abs=0.06)
+    assert not draws.unusual[0] and model.sample(-0.3, 9).unusual[0]
+    with pytest.raises(bf.InputError, match="follows from other parameters"):
+        model.sample(0.1, prior={"c": (0, 0.5)})

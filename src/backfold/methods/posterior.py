@@ -81,7 +81,7 @@ class Posterior(Inverse):
                 noise = math.sqrt(2) * centred.clamp(-1 + 1e-7, 1 - 1e-7).erfinv()
                 u = self._generate(y[rows], noise).nan_to_num() * self.spread + self.centre
                 x[rows, first : first + DRAWS_AT_ONCE] = self.cube.coordinates(closed(u).cpu().numpy())
-        return x
+        return space.project(torch.from_numpy(x)).numpy() if (space := self.cube.space).relations else x
 
     def unusual(self, y: Tensor, surrogate: Surrogate) -> Array:
         """Which observations no draw explains nearly as well as draws explain the held-out runs."""

@@ -105,7 +105,7 @@ def coordinates_of(given: Any, space: Space, what: str, others: tuple[str, ...],
         name = space.per_coordinate(space.names)[coordinate]
         raise InputError(f"Row {row + 1} of {what} has no finite {name}; fill it in, or leave it out.")
     if blank.any():
-        note(f"Not measured: {_names(space, blank.any(0))}.")
+        note(f"Not measured: {_names(space, blank.sum(0) > 0)}.")
     return coordinates
 
 

@@ -136,7 +136,7 @@ class Sampling:
     def _corrected(self, observations: Observations, prior: Prior, run: Forward | None) -> Iterator[Corrected]:
         model, learned = self.model, self._learned(observations)
         # Noise that is given now is the whole of it, and the residuals of noisy runs hold a part of that already.
-        shares_noise = model.quality.noise > model.quality.model_error and (observations.is_new or not model.noise)
+        shares_noise = model.quality.is_noisy and (observations.is_new or not model.noise)
         correction = Correction(model.surrogate, model.validation, prior, int(self.count), self.refine, shares_noise)
         measurements = observations.measurements(len(prior.cube))
         for rows in observations.groups:
@@ -188,7 +188,7 @@ def prior_rows(model: Parts) -> Array:
     """Coordinates of the runs that the model keeps."""
     if isinstance(model.inverse, Posterior):
         return model.inverse.prior.numpy()
-    return max(model.validation, model.held_out, key=len).x.numpy()
+    return model.support.runs.x[:PRIOR_ROWS].numpy()
 
 
 def prior_of(model: Parts) -> Prior:

@@ -1,6 +1,7 @@
 """Draws from any density, by sequential Monte Carlo (Del Moral, Doucet and Jasra, 2006)."""
 
 from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from backfold.data.arrays import Array
 from backfold.posterior.mixture import GaussianMixture, effective_count, normalised
 
 MOST_STAGES = 40
-KEPT, LAST_KEPT = 0.5, 0.25  # the effective share of the particles that a stage leaves
+KEPT, LAST_KEPT = 0.5, 0.4  # the effective share of the particles that a stage leaves
 RENEWED, LAST_RENEWED = 0.6, 0.9  # the share that must have moved right away before a stage ends
 SIZES = np.array([1, 0.7, 0.3, 0.1, 0.03])
 
@@ -34,8 +35,8 @@ def anneal(
         if effective_count(normalised(rise * excess)) < LAST_KEPT * count and stage < MOST_STAGES - 1:
             rise = largest_power(excess, rise, KEPT * np.isfinite(excess).sum())
         is_last, done, weights = rise == 1 - done, done + rise, normalised(rise * excess)
-        guide = GaussianMixture.join((0.9, GaussianMixture.fit(points, rng, weights).widened(1.1)), (0.1, proposal))
         rows = resample(weights, count, rng)
+        guide = _Guide.of(points, weights, ancestors % 2, rows, proposal, rng)
         points, base, excess, ancestors = points[rows], base[rows], excess[rows], ancestors[rows]
         guidance, travel = guide.log_density(points), np.zeros(count)
         for _ in range(moves):
@@ -59,6 +60,44 @@ def anneal(
         if is_last:
             break
     return points, effective_count(np.unique(ancestors, return_counts=True)[1])
+
+
+class _Guide(NamedTuple):
+    """Two halves of the particles, each with a mixture that is fitted to the other half.
+
+    One fitted to the particles that it moves would favour their own places, and drain the sparse regions.
+    """
+
+    halves: list[tuple[Array, GaussianMixture]]
+
+    @classmethod
+    def of(
+        cls,
+        points: Array,
+        weights: Array,
+        sides: Array,
+        rows: Array,
+        proposal: GaussianMixture,
+        rng: np.random.Generator,
+    ) -> Self:
+        halves = []
+        for side in 0, 1:
+            others = weights * (sides != side)
+            fitted = GaussianMixture.fit(points, rng, others if others.sum() > 0.05 else weights).widened(1.1)
+            halves.append((sides[rows] == side, GaussianMixture.join((0.9, fitted), (0.1, proposal))))
+        return cls(halves)
+
+    def log_density(self, points: Array) -> Array:
+        logs = np.empty(len(points))
+        for rows, mixture in self.halves:
+            logs[rows] = mixture.log_density(points[rows])
+        return logs
+
+    def step(self, points: Array, sizes: Array, rng: np.random.Generator) -> Array:
+        new = np.empty_like(points)
+        for rows, mixture in self.halves:
+            new[rows] = mixture.step(points[rows], sizes[rows], rng)
+        return new
 
 
 def largest_power(log_weights: Array, most: float, effective: float) -> float:

@@ -13,7 +13,7 @@ from backfold.posterior.annealing import anneal, resample
 from backfold.posterior.goodness import LIMIT, Fit, excess, misfit
 from backfold.posterior.importance import importance_sample
 from backfold.posterior.learned import LearnedLikelihood
-from backfold.posterior.least_squares import laplace, least_squares
+from backfold.posterior.least_squares import laplace, least_squares, sharpest_laplace
 from backfold.posterior.likelihood import NormalLikelihood
 from backfold.posterior.measurement import Measurement
 from backfold.posterior.mixture import GaussianMixture, effective_count
@@ -149,17 +149,23 @@ class Correction:
         starts = prior.latent(x[misfits <= 4 * misfits[0] + 25][:MOST_FITS], rng)
         fits, curvature = least_squares(residuals, starts, prior.spacing, STEPS)
         peak = (heights := likelihood(predict(fits))).max()
-        fitted = laplace(fits, curvature, likelihood.tempering(heights, peak) + prior.log_density(fits))
+
+        def log_likelihood(z: Array) -> Array:
+            return likelihood.tempering(likelihood(predict(z)), peak)
+
+        fitted = sharpest_laplace(fits, curvature, log_likelihood, prior.log_density, rng)
         parts = [(0.75, fitted), (0.1, fitted.widened(2.5)), (0.08, prior.proposal)]
         if guesses is not None:
             parts.append((0.07, GaussianMixture.fit(prior.latent(guesses, rng), rng)))
         # A measurement that is far from any fit gives a needle that is slow to sample, and not worth it.
         residual = likelihood.standardised(predict(fits[heights.argmax(), None])[0])
         effort = self if misfit(residual, measured.count) < HOPELESS * likelihood.limit else replace(self, moves=1)
-        z, effective = effort._anneal(lambda z: likelihood.tempering(likelihood(predict(z)), peak), prior, parts, rng)
+        z, effective = effort._anneal(log_likelihood, prior, parts, rng)
 
         some = z[: FEWEST_PARTICLES // 4]
-        best, (curvature,) = least_squares(residuals, some[likelihood(predict(some)).argmax(), None], prior.spacing, 5)
+        best = some[likelihood(predict(some)).argmax(), None]
+        best = least_squares(lambda z: np.hstack([residuals(z), prior.walls(z)]), best, prior.spacing, 5)[0]
+        (curvature,) = least_squares(residuals, best, prior.spacing, 0)[1]
         y = predict(best)
         # Outputs without noise, such as labels, would be infinitely precise, so they keep the model's error.
         is_exact, used = measured.deviation(measured.values) == 0, likelihood.measurement

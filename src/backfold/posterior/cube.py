@@ -1,7 +1,7 @@
 """The allowed parameters as a unit cube, and that cube opened out to all of space.
 
 A density on all of space, mapped back, cannot leave the bounds. A grid or a category is an axis cut into equal
-cells, one for each value, and a constant parameter has no axis.
+cells, one for each value, and a parameter that is constant, or that a relation determines, has no axis.
 """
 
 import math
@@ -22,7 +22,9 @@ class Cube:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.axes = [(c, span) for c, span in zip(space.columns, space.spans, strict=True) if _cells(c) != 1]
+        self.determined = np.array([np.flatnonzero(row)[-1] for row in space.relation_matrix], int)
+        columns = zip(space.columns, space.spans, strict=True)
+        self.axes = [(c, span) for c, span in columns if _cells(c) != 1 and span.start not in self.determined]
         self.cells = np.array([_cells(column) for column, _ in self.axes])  # 0 where any value is allowed
         self.starts = np.array([span.start for _, span in self.axes], int)
         self.lower, self.width = space.box[0, self.starts], np.ptp(space.box, axis=0)[self.starts]
@@ -62,7 +64,7 @@ class Cube:
         return abs(points - 0.5).max(-1) <= 0.5 + 1e-6
 
     def coordinates(self, points: Array) -> Array:
-        """The allowed coordinates that points stand for."""
+        """The coordinates that points stand for. They are allowed, but for any `overshoot`."""
         along = self.lower + points * self.width
         if len(self) == self.space.width and not self.cells.any():
             return along
@@ -73,7 +75,13 @@ class Cube:
             (column, span), cells = self.axes[axis], self.cells[axis]
             cell = np.floor(points[..., axis, None] * cells).clip(0, cells - 1)
             numbers[..., span] = column.low + cell * column.step if column.step else cell == np.arange(cells)
+        for relation, row, place in zip(self.space.relations, self.space.relation_matrix, self.determined, strict=True):
+            numbers[..., place] += (relation.total - numbers @ row) / row[place]
         return self.space.scaled(numbers)
+
+    def overshoot(self, x: Array) -> Array:
+        """How far the coordinates that relations determine lie beyond their bounds, (..., relations)."""
+        return (x - x.clip(*self.space.box))[..., self.determined]
 
     def log_size(self, x: Array) -> Array:
         """The log of the cube's volume that one cell and one of each of the user's units take up at x."""

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from backfold.data.arrays import Array
-from backfold.posterior.mixture import GaussianMixture, normalised
+from backfold.posterior.mixture import GaussianMixture, effective_count, normalised
 
 Residuals = Callable[[Array], Array]
 SETTLED = 0.05  # a fall in chi-squared that no longer matters
 WIDER = 1.2
 NEGLIGIBLE = 1e-4
+HOTTER, MOST_TRIED, TRIAL, MATCHED = 10.0, 8, 200, 0.3
 
 
 def least_squares(residuals: Residuals, starts: Array, spacing: Array, steps: int) -> tuple[Array, Array]:
@@ -48,16 +49,31 @@ def least_squares(residuals: Residuals, starts: Array, spacing: Array, steps: in
     return z, curvature
 
 
-def laplace(fits: Array, curvature: Array, log_target: Array) -> GaussianMixture:
-    """A normal distribution about each fit that matters, a little wider than its curvature says."""
+def laplace(fits: Array, curvature: Array, log_target: Array, temperature: float = 1) -> GaussianMixture:
+    """A normal distribution about each fit that matters, for the likelihood to the power 1 / `temperature`."""
     values, axes = np.linalg.eigh(curvature)
-    covariances = (axes / values.clip(1, 1e14)[:, None]) @ axes.mT
+    values = (1 + (values - 1) / temperature).clip(1, 1e14)
+    covariances = (axes / values[:, None]) @ axes.mT
     equal = GaussianMixture(np.full(len(fits), 1 / len(fits)), fits, covariances)
     # Fits that coincide share their weight. A root leaves the lighter ones enough draws to be weighed properly.
-    weights = normalised(log_target / 2 - np.linalg.slogdet(curvature)[1] / 4 - _log_copies(equal))
+    own = normalised(equal.log_parts(fits)).diagonal()
+    weights = normalised(log_target / 2 - np.log(values).sum(1) / 4 + np.log(own))
     kept = weights > NEGLIGIBLE
     return GaussianMixture(weights[kept] / weights[kept].sum(), fits[kept], covariances[kept]).widened(WIDER)
 
 
-def _log_copies(mixture: GaussianMixture) -> Array:
-    return -np.log(normalised(mixture.log_parts(mixture.means)).diagonal())
+def sharpest_laplace(
+    fits: Array, curvature: Array, log_likelihood: Residuals, log_prior: Residuals, rng: np.random.Generator
+) -> GaussianMixture:
+    """At the lowest temperature where it matches the tempered posterior, or else where it does so best.
+
+    A thin curved ridge is no sum of a few thin Gaussians, and annealing from those would keep to their places.
+    """
+    heights, priors, tried = log_likelihood(fits), log_prior(fits), []
+    for temperature in HOTTER ** np.arange(max(np.log(curvature.max()) // np.log(HOTTER), 0) + 1)[:MOST_TRIED]:
+        z = (mixture := laplace(fits, curvature, heights / temperature + priors, temperature)).draw(TRIAL, rng)
+        weights = normalised(log_likelihood(z) / temperature + log_prior(z) - mixture.log_density(z))
+        tried.append((effective_count(weights), mixture))
+        if tried[-1][0] > MATCHED * TRIAL:
+            break
+    return max(tried, key=lambda trial: trial[0])[1]

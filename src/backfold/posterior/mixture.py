@@ -47,7 +47,7 @@ class GaussianMixture:
         rows = rng.permutation(np.flatnonzero(weights > 1e-4 * weights.mean()))[:MOST_FITTED]
         points, weights, axes = points[rows], weights[rows] / weights[rows].sum(), points.shape[1]
         effective = effective_count(weights)
-        components = components or int(np.clip(effective / (20 + 2 * axes * (axes + 3)), 1, MOST_COMPONENTS))
+        components = components or int(np.clip(effective / (10 + axes * (axes + 3)), 1, MOST_COMPONENTS))
         shares = _clusters(points, weights, components, rng)
         for _ in range(iterations if components > 1 else 1):
             mass = shares.T * weights

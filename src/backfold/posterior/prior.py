@@ -14,6 +14,7 @@ from backfold.posterior.cube import Cube
 from backfold.posterior.marginals import REACH, UNIFORM, Marginal, learned_marginal, stated_marginal
 from backfold.posterior.mixture import GaussianMixture
 
+WALL = 1e-4  # its thickness, in coordinates
 SPACING = 1e-3  # of differences: small beside any fringe, and large beside float32's rounding
 
 
@@ -47,8 +48,8 @@ class Prior:
         if not hasattr(given, "items"):
             raise InputError(f"prior must be a dict such as {{{self.cube.space.names[0]!r}: (low, high)}}.")
         stated, names = by_column(given, self.cube.space.names, "prior"), [c.name for c, _ in self.cube.axes]
-        if constant := [name for name in stated if name not in names]:
-            raise InputError(f"{constant[0]} is the same in every run, so it takes no prior.")
+        if tied := [name for name in stated if name not in names]:
+            raise InputError(f"{tied[0]} is constant, or follows from other parameters, so it takes no prior.")
         marginals = [
             stated_marginal(self.cube, axis, stated[name]) if name in stated else self.marginals[axis]
             for axis, name in enumerate(names)
@@ -81,10 +82,15 @@ class Prior:
         return self._latent(self.cube.jittered(x, rng))
 
     def log_density(self, z: Array) -> Array:
+        walls = (self.walls(z) ** 2).sum(1) / 2
         if not self.turn.any():
-            return self.dependence.log_density(z)
+            return self.dependence.log_density(z) - walls
         unturned = special.ndtri((special.ndtr(z) + self.turn) % 1).clip(-REACH, REACH)
-        return self.dependence.log_density(unturned) + (unturned**2 - z**2).sum(1) / 2
+        return self.dependence.log_density(unturned) + (unturned**2 - z**2).sum(1) / 2 - walls
+
+    def walls(self, z: Array) -> Array:
+        """Residuals (rows, relations) that rise steeply where a relation takes a parameter beyond its bounds."""
+        return self.cube.overshoot(self.coordinates(z)) / WALL if self.cube.space.relations else z[:, :0]
 
     def log_density_in_cube(self, points: Array) -> Array:
         z = self._latent(points)
@@ -98,10 +104,12 @@ class Prior:
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Coordinates (count, x width)."""
-        return replace(self, turn=0 * self.turn).coordinates(self.dependence.draw(count, rng))
+        tries = count * (4 if self.cube.space.relations else 1)
+        x = replace(self, turn=0 * self.turn).coordinates(self.dependence.draw(tries, rng))
+        return x[abs(self.cube.overshoot(x)).sum(1).argsort(kind="stable")[:count]]
 
     def _latent(self, points: Array) -> Array:
-        levels = self._levels(points) - self.turn
+        levels = self._levels(points).clip(0, 1) - self.turn
         return special.ndtri(np.where(levels < 0, levels + 1, levels)).clip(-REACH, REACH)
 
     def _levels(self, points: Array) -> Array:
