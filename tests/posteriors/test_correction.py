@@ -227,7 +227,7 @@ def counting(bench):
     """A count, and two readings that share their noise."""
     rng = np.random.default_rng(0)
     x, shared = rng.uniform([1, -1], [20, 1], (5000, 2)), rng.normal(0, 0.1, 5000)
-    y = np.column_stack([rng.poisson(x[:, 0]), x[:, 1] + shared, shared + rng.normal(0, 0.01, 5000)])
+    y = np.column_stack([rng.poisson(x[:, 0]), x[:, 1] + shared, shared + rng.normal(0, 0.03, 5000)])
     return bench(x, y, effort=0.2)[bf.MDN(components=1, width=2, depth=1)]
 
 
@@ -236,7 +236,7 @@ def test_a_learned_likelihood_corrects_a_weak_network_and_takes_gaps_and_repeats
     model = bf.load(tmp_path / "m")
     assert model.inverse.is_outdone and model.inverse.best_likelihood is not None
     for rows, rate, place, spread in [
-        ([[8, 0.3, 0.1]], stats.gamma(9), 0.201, 0.01),
+        ([[8, 0.3, 0.1]], stats.gamma(9), 0.208, 0.0287),
         ([[8, 0.3, np.nan]], stats.gamma(9), 0.3, 0.1),
         ([[8, 0.3, np.nan], [5, 0.1, np.nan], [9, np.nan, np.nan]], stats.gamma(23, scale=1 / 3), 0.2, 0.0707),
     ]:

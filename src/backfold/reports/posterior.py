@@ -10,7 +10,7 @@ from backfold.errors import InputError
 from backfold.model.model import Model
 from backfold.posterior.draws import Draws
 from backfold.posterior.goodness import Fit
-from backfold.reports.outputs import arrange, scale_like
+from backfold.reports.outputs import arrange
 from backfold.reports.style import COLOURS, FAINT, INK, SHADE, Picture, legend, literal
 from backfold.studies.diagnostics import Diagnostics
 
@@ -36,7 +36,8 @@ def measurement_fit(model: Model, draws: Draws, observation: int = 0) -> Figure:
     noise = np.where(
         fit.noise > 0, fit.noise, np.sqrt(model.validation.variance.mean(0).numpy()) * space.scale + 1e-300
     )
-    curves, singles = arrange(space)
+    # A complex output has two traces, but its noise lies on its real and imaginary parts, so those are drawn.
+    curves, singles = ([*{trace.columns: trace for trace in traces}.values()] for traces in arrange(model.language))
     shown = [
         (curve, space.starts[curve.columns] + second, name)
         for curve in curves
@@ -44,7 +45,7 @@ def measurement_fit(model: Model, draws: Draws, observation: int = 0) -> Figure:
             [", real", ", imaginary"] if space.paired[space.starts[curve.columns]].all() else [""]
         )
     ][:MOST_CURVES]
-    alone = [i for index in singles for i in range(space.width)[space.spans[index]] if not space.categorical[i]]
+    alone = [i for one in singles for i in range(space.width)[space.spans[one.columns[0]]] if not space.categorical[i]]
     heights = [2.6, 1.2] * len(shown) + [2.6] * bool(alone or not shown)
     figure = Picture(figsize=(7, sum(heights) + 0.8), layout="constrained")
     panels = list(figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0])
@@ -62,12 +63,13 @@ def measurement_fit(model: Model, draws: Draws, observation: int = 0) -> Figure:
         above.fill_between(
             curve.axis, *(fit.best + band)[:, at], color=COLOURS[0], alpha=0.3, linewidth=0, label="90% of the draws"
         )
-        scale_like(above.set_yscale, space, curve.columns.start)
+        if not part:
+            curve.scale(above.set_yscale)
         above.tick_params(labelbottom=False)
         residuals(below, curve.axis, at, 3)
         below.fill_between(curve.axis, *(band / noise)[:, at], color=COLOURS[0], alpha=0.3, linewidth=0)
         below.sharex(above)
-        below.set_xlabel(curve.label + part)
+        below.set_xlabel(curve.axis_label + part)
     if alone:
         places = np.arange(len(alone))
         residuals(panels[-1], places, alone, 8)
