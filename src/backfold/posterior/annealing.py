@@ -10,7 +10,7 @@ from backfold.posterior.mixture import GaussianMixture, effective_count, normali
 
 MOST_STAGES = 40
 KEPT, LAST_KEPT = 0.5, 0.4  # the effective share of the particles that a stage leaves
-RENEWED, LAST_RENEWED = 0.6, 0.9  # the share that must have moved right away before a stage ends
+MEMORY, LAST_MEMORY = 0.6, 0.25  # the correlation with their starting places at which the particles stop moving
 SIZES = np.array([1, 0.7, 0.3, 0.1, 0.03])
 
 
@@ -38,7 +38,8 @@ def anneal(
         rows = resample(weights, count, rng)
         guide = _Guide.of(points, weights, ancestors % 2, rows, proposal, rng)
         points, base, excess, ancestors = points[rows], base[rows], excess[rows], ancestors[rows]
-        guidance, travel = guide.log_density(points), np.zeros(count)
+        guidance, starts, memory = guide.log_density(points), _standard(points), 1.0
+        moved = np.zeros(count, bool)
         for _ in range(moves):
             # Sizes of step are chosen by how far they have carried particles of late.
             kinds = rng.choice(len(SIZES), count, p=0.9 * normalised(2 * np.log(gained / tried)) + 0.1 / len(SIZES))
@@ -49,13 +50,14 @@ def anneal(
             taken = odds > -rng.exponential(size=count)
             for old, fresh in (points, new), (base, new_base), (excess, new_excess), (guidance, new_guidance):
                 old[taken] = fresh[taken]
+            moved |= taken
             strides = taken * SIZES[kinds] ** 2
             tried = tried / 2 + np.bincount(kinds, minlength=len(SIZES))
             gained = gained / 2 + np.bincount(kinds, strides, len(SIZES)) + 1e-6
-            travel += strides
-            if travel.clip(max=1).mean() >= (LAST_RENEWED if is_last else RENEWED):
+            memory = max((starts * _standard(points)).mean(0).max(), (~moved).mean())
+            if memory <= (LAST_MEMORY if is_last else MEMORY):
                 break
-        renewed = rng.random(count) < travel
+        renewed = rng.random(count) > memory
         ancestors = np.where(renewed, (stage + 1) * count + np.arange(count), ancestors)
         if is_last:
             break
@@ -98,6 +100,10 @@ class _Guide(NamedTuple):
         for rows, mixture in self.halves:
             new[rows] = mixture.step(points[rows], sizes[rows], rng)
         return new
+
+
+def _standard(points: Array) -> Array:
+    return (points - points.mean(0)) / (points.std(0) + 1e-300)
 
 
 def largest_power(log_weights: Array, most: float, effective: float) -> float:

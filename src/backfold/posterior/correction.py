@@ -13,7 +13,7 @@ from backfold.posterior.annealing import anneal, resample
 from backfold.posterior.goodness import LIMIT, Fit, excess, misfit
 from backfold.posterior.importance import importance_sample
 from backfold.posterior.learned import LearnedLikelihood
-from backfold.posterior.least_squares import laplace, least_squares, sharpest_laplace
+from backfold.posterior.least_squares import distinct, laplace, least_squares, sharpest_laplace
 from backfold.posterior.likelihood import NormalLikelihood
 from backfold.posterior.measurement import Measurement
 from backfold.posterior.mixture import GaussianMixture, effective_count
@@ -182,7 +182,7 @@ class Correction:
     def _search(
         self, measured: Measurement, guesses: Array | None, breadth: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Fits from the guesses and from the best of many prior draws, best first, with their misfits.
+        """Distinct fits from the guesses and from the best of many prior draws, best first, with their misfits.
 
         This ignores all correlations, since a plain misfit has the widest basins.
         """
@@ -199,11 +199,12 @@ class Correction:
         starts = [best_of(prior.proposal.draw(breadth * POOL, rng), STARTS)]
         if guesses is not None:
             starts.append(prior.latent(guesses[: breadth * GUESSES], rng))
-        z = least_squares(residuals, np.concatenate(starts), prior.spacing, STEPS)[0]
+        z, curvature = least_squares(residuals, np.concatenate(starts), prior.spacing, STEPS)
         misfits = (residuals(z) ** 2).sum(1)
         if not measured.is_level_known:
             misfits *= len(scales) / (misfits.min() + 1e-30)
-        return prior.coordinates(z[misfits.argsort()]), np.sort(misfits)
+        kept = distinct(z, curvature, misfits)
+        return prior.coordinates(z[kept]), misfits[kept]
 
     def _anneal(
         self,

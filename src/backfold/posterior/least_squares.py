@@ -49,6 +49,16 @@ def least_squares(residuals: Residuals, starts: Array, spacing: Array, steps: in
     return z, curvature
 
 
+def distinct(fits: Array, curvature: Array, misfits: Array) -> list[int]:
+    """The rows, best first, that are more than a standard deviation from every better one."""
+    kept: list[int] = []
+    for row in misfits.argsort():
+        offsets = fits[row] - fits[kept]
+        if (np.einsum("ki,kij,kj->k", offsets, curvature[kept], offsets) > 1).all():
+            kept.append(row)
+    return kept
+
+
 def laplace(fits: Array, curvature: Array, log_target: Array, temperature: float = 1) -> GaussianMixture:
     """A normal distribution about each fit that matters, for the likelihood to the power 1 / `temperature`."""
     values, axes = np.linalg.eigh(curvature)

@@ -35,7 +35,8 @@ class ModelError(NamedTuple):
         here, space = torch.from_numpy(x).float(), surrogate.x_space
         variance = surrogate.variance(here).mean(0)
         distances = torch.cdist(surrogate.embedding(validation.x), surrogate.embedding(here)).amin(1)
-        runs = validation[distances.argsort()[:NEAREST]]
+        # In their own order, so that a slightly different x keeps the same runs apart.
+        runs = validation[distances.argsort()[:NEAREST].sort().values]
         scores = (runs.residuals / (runs.variance + 1e-30).sqrt()).numpy()
         scores = np.where(np.isnan(scores), np.random.default_rng(0).standard_normal(scores.shape), scores)
         errors, is_check = scores * variance.double().sqrt().numpy(), np.arange(len(runs)) % EVERY == 0
