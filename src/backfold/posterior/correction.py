@@ -13,7 +13,7 @@ from backfold.posterior.annealing import anneal, resample
 from backfold.posterior.goodness import LIMIT, Fit, excess, misfit
 from backfold.posterior.importance import importance_sample
 from backfold.posterior.learned import LearnedLikelihood
-from backfold.posterior.least_squares import distinct, laplace, least_squares, sharpest_laplace
+from backfold.posterior.least_squares import distinct, laplace, least_squares, proposal_about
 from backfold.posterior.likelihood import NormalLikelihood
 from backfold.posterior.measurement import Measurement
 from backfold.posterior.mixture import GaussianMixture, effective_count
@@ -150,10 +150,13 @@ class Correction:
         fits, curvature = least_squares(residuals, starts, prior.spacing, STEPS)
         peak = (heights := likelihood(predict(fits))).max()
 
+        def refit(starts: Array, stiffness: float) -> tuple[Array, Array]:
+            return least_squares(residuals, starts, prior.spacing, STEPS // 2, stiffness)
+
         def log_likelihood(z: Array) -> Array:
             return likelihood.tempering(likelihood(predict(z)), peak)
 
-        fitted = sharpest_laplace(fits, curvature, log_likelihood, prior.log_density, rng)
+        fitted = proposal_about(fits, curvature, refit, log_likelihood, prior.log_density, rng)
         parts = [(0.75, fitted), (0.1, fitted.widened(2.5)), (0.08, prior.proposal)]
         if guesses is not None:
             parts.append((0.07, GaussianMixture.fit(prior.latent(guesses, rng), rng)))

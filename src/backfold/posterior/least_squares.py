@@ -11,11 +11,14 @@ Residuals = Callable[[Array], Array]
 SETTLED = 0.05  # a fall in chi-squared that no longer matters
 WIDER = 1.2
 NEGLIGIBLE = 1e-4
+TILES, SHORTER = 64, 5
 HOTTER, MOST_TRIED, TRIAL, MATCHED = 10.0, 8, 200, 0.3
 
 
-def least_squares(residuals: Residuals, starts: Array, spacing: Array, steps: int) -> tuple[Array, Array]:
-    """Where |residuals|^2 + |z - start|^2 is least, by Levenberg-Marquardt, and the curvature there.
+def least_squares(
+    residuals: Residuals, starts: Array, spacing: Array, steps: int, stiffness: float = 1
+) -> tuple[Array, Array]:
+    """Where |residuals|^2 + stiffness |z - start|^2 is least, by Levenberg-Marquardt, and the curvature there.
 
     The second term stands for the prior, and keeps fits apart along whatever the measurement leaves open.
     Slopes are differences over `spacing`, so each start takes at most (steps + 1) (axes + 1) evaluations.
@@ -27,11 +30,12 @@ def least_squares(residuals: Residuals, starts: Array, spacing: Array, steps: in
         probes = np.concatenate([z[:, None], z[:, None] + shifts[:, None] * eye], 1)
         values = residuals(probes.reshape(-1, len(eye))).reshape(*probes.shape[:2], -1)
         here, slopes = values[:, 0], np.nan_to_num((values[:, 1:] - values[:, :1]) / shifts[..., None])
-        cost = np.nan_to_num((here**2).sum(1) + ((z - start) ** 2).sum(1), nan=np.inf)
+        cost = np.nan_to_num((here**2).sum(1) + stiffness * ((z - start) ** 2).sum(1), nan=np.inf)
         curvature = slopes @ slopes.mT
-        return cost, (slopes @ np.nan_to_num(here)[..., None])[..., 0] + z - start, curvature * (1 + 1e-10 * eye) + eye
+        gradient = (slopes @ np.nan_to_num(here)[..., None])[..., 0] + stiffness * (z - start)
+        return cost, gradient, curvature * (1 + 1e-10 * eye) + stiffness * eye
 
-    z, damping, active = starts.copy(), np.full(len(starts), 1e-3), np.arange(len(starts))
+    z, damping, active = starts.copy(), np.full(len(starts), 1e-5), np.arange(len(starts))
     cost, gradient, curvature = linearised(z, starts)
     for _ in range(steps):
         damped = curvature[active] * (1 + damping[active, None, None] * eye)
@@ -72,18 +76,28 @@ def laplace(fits: Array, curvature: Array, log_target: Array, temperature: float
     return GaussianMixture(weights[kept] / weights[kept].sum(), fits[kept], covariances[kept]).widened(WIDER)
 
 
-def sharpest_laplace(
-    fits: Array, curvature: Array, log_likelihood: Residuals, log_prior: Residuals, rng: np.random.Generator
+def proposal_about(
+    fits: Array,
+    curvature: Array,
+    refit: Callable[[Array, float], tuple[Array, Array]],
+    log_likelihood: Residuals,
+    log_prior: Residuals,
+    rng: np.random.Generator,
 ) -> GaussianMixture:
-    """At the lowest temperature where it matches the tempered posterior, or else where it does so best.
+    """The first mixture that matches the posterior, or else the best. `refit` takes starts and a stiffness.
 
-    A thin curved ridge is no sum of a few thin Gaussians, and annealing from those would keep to their places.
+    A thin curved ridge is no single Gaussian, so next it is tiled with short ones. Annealing would keep to the places
+    of tiles that leave gaps, so then they are widened, to match the posterior at ever higher temperatures.
     """
-    heights, priors, tried = log_likelihood(fits), log_prior(fits), []
-    for temperature in HOTTER ** np.arange(max(np.log(curvature.max()) // np.log(HOTTER), 0) + 1)[:MOST_TRIED]:
-        z = (mixture := laplace(fits, curvature, heights / temperature + priors, temperature)).draw(TRIAL, rng)
+    tried = []
+    for temperature in 1, *HOTTER ** np.arange(MOST_TRIED):
+        mixture = laplace(fits, curvature, log_likelihood(fits) / temperature + log_prior(fits), temperature)
+        z = mixture.draw(TRIAL, rng)
         weights = normalised(log_likelihood(z) / temperature + log_prior(z) - mixture.log_density(z))
         tried.append((effective_count(weights), mixture))
-        if tried[-1][0] > MATCHED * TRIAL:
+        if tried[-1][0] > MATCHED * TRIAL or temperature * HOTTER > curvature.max():
             break
+        if len(tried) == 1 and len(fits) <= TILES // 4:  # many fits mean a sheet, which so few tiles cannot cover
+            longest = mixture.weights @ np.linalg.eigvalsh(mixture.covariances)[:, -1]
+            fits, curvature = refit(mixture.widened(1.4).draw(TILES, rng), SHORTER**2 / longest)
     return max(tried, key=lambda trial: trial[0])[1]
