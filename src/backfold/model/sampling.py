@@ -160,7 +160,7 @@ class Sampling:
         network = self.model.inverse
         if not isinstance(network, Posterior) or self.stated_prior is not None or np.isnan(y).all(0).any():
             return None
-        return network.draw(torch.from_numpy(np.nanmean(y, 0, keepdims=True)).float(), GUESSES, int(self.seed))[0]
+        return network.draw(torch.from_numpy(np.nanmean(y, 0, keepdims=True)).float(), GUESSES, seed=0)[0]
 
     @contextmanager
     def _simulating(self) -> Iterator[Forward | None]:

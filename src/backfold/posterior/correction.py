@@ -134,7 +134,8 @@ class Correction:
     def _on_surrogate(
         self, measured: Measurement, guesses: Array | None, breadth: int, rng: np.random.Generator
     ) -> Corrected:
-        x, misfits = self._search(measured, guesses, breadth, rng)
+        # The fits shape the likelihood, which must not depend on the seed.
+        x, misfits = self._search(measured, guesses, breadth, np.random.default_rng(0))
         likely = x[misfits <= 1.5 * misfits[0] + 10]
         error, y = ModelError.near(likely, self.surrogate, self.validation, self.shares_noise), self.predict(likely)
         prior, likelihood = self.prior.turned_away(likely), NormalLikelihood(measured, y[0], error)

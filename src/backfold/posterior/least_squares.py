@@ -99,5 +99,5 @@ def proposal_about(
             break
         if len(tried) == 1 and len(fits) <= TILES // 4:  # many fits mean a sheet, which so few tiles cannot cover
             longest = mixture.weights @ np.linalg.eigvalsh(mixture.covariances)[:, -1]
-            fits, curvature = refit(mixture.widened(1.4).draw(TILES, rng), SHORTER**2 / longest)
+            fits, curvature = refit(mixture.widened(1.4).draw(TILES, rng), float(SHORTER**2 / longest))
     return max(tried, key=lambda trial: trial[0])[1]
