@@ -189,7 +189,7 @@ def small(options):
 def speed(options):
     """Draws are worth the posterior's variance over that of their mean, between runs with different seeds.
 
-    emcee starts at the truth, evaluates all its walkers in one call, and is not charged for its burn-in.
+    emcee starts at the truth and evaluates all its walkers in one call. Its burn-in is timed apart.
     """
     import emcee
 
@@ -216,24 +216,26 @@ def speed(options):
             yield sampler.get_chain(flat=True)
 
     model.sample(ys[0])
-    print("sampler: CPU s for a run; what its draws are worth; effective draws a second")
+    print("sampler: CPU s for a run; what its draws are worth; effective draws a second; the same with burn-in")
     for name, runs in ("backfold", ours), ("emcee", theirs):
-        seconds, errors = 0.0, []
+        seconds, start_up, errors = 0.0, 0.0, []
         for truth, y in zip(truths, ys, strict=True):
-            running = runs(truth, y)
+            running, started = runs(truth, y), time.process_time()
             if name == "emcee":
                 next(running)
+            start_up += (time.process_time() - started) / len(ys)
             started = time.process_time()
             draws = np.array(list(running))
             seconds += (time.process_time() - started) / len(seeds) / len(ys)
             errors.append(draws.mean(1).var(0, ddof=1) / draws.var((0, 1)))
-        print(f"{name}: {seconds:.3f}; {1 / np.mean(errors):,.0f}; {1 / np.mean(errors) / seconds:,.0f}", flush=True)
+        worth = 1 / np.mean(errors)
+        print(f"{name}: {seconds:.3f}; {worth:,.0f}; {worth / seconds:,.0f}; {worth / (seconds + start_up):,.0f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parts = parser.add_subparsers(required=True)
-    for run, count in (widths, 200), (misfits, 50), (small, 100), (speed, 4):
+    for run, count in (widths, 200), (misfits, 50), (small, 50), (speed, 4):
         part = parts.add_parser(run.__name__)
         part.add_argument("--count", type=int, default=count, help="of measurements")
         part.add_argument("--seed", type=int, default=1, help="of the measurements")

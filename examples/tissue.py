@@ -20,7 +20,7 @@ truth = pd.Series([0.7, *[0.04] * 3, *[20] * 3, *[0.87] * 3, 800, 600, 500], pro
 observed = problem.simulate(truth, seed=1)
 
 model = bf.fit(x[:10_000], y[:10_000], "cinn")
-draws = model.sample(observed, n=5000)
+draws = model.sample(observed, n=5000, refine=0)
 print(draws.summary())
 network, reference = draws.to_frame(), rejection_abc(x, y, observed, n=200).to_frame()
 
