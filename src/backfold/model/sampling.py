@@ -65,10 +65,12 @@ class Sampling:
                 f"{self.count:,} draws for {len(observations):,} observations exceed the limit of {MOST_NUMBERS:,} "
                 "numbers; ask for fewer draws, or fewer observations at a time."
             )
-        prior, before = None, prior_rows(self.model)
-        if self.stated_prior is not None:
-            prior = prior_of(self.model).with_stated(self.stated_prior)
-            before = prior.draw(PRIOR_ROWS, np.random.default_rng(0))
+        prior = None if self.stated_prior is None else prior_of(self.model).with_stated(self.stated_prior)
+        # Few runs differ from their own distribution by chance, which would pass for something recovered.
+        if prior is not None or self.model.quality.runs < PRIOR_ROWS:
+            before = (prior or prior_of(self.model)).draw(PRIOR_ROWS, np.random.default_rng(0))
+        else:
+            before = prior_rows(self.model)
         x, unusual, fit = self.coordinates(observations, prior)
         few = (fit.effective < min(FEW_EFFECTIVE, self.count / 2)) & ~unusual
         wide = (fit.widening >= MUCH_WIDER) & ~unusual

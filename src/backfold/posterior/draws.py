@@ -54,7 +54,7 @@ class Draws:
 
     @property
     def effective(self) -> Array:
-        """(observations,), about how many independent draws they are worth."""
+        """(observations,), how many independent draws they are worth, at the most."""
         return np.minimum(self._of_fit("effective"), self.x.shape[1])
 
     @property
