@@ -29,6 +29,7 @@ SIMULATIONS = DRAWS = 10_000
 OBSERVATIONS = (1, 2, 3)
 TEST_RUNS = 2000
 ARM_NOISE = 0.05
+NETWORKS_ALONE = {"cinn": bf.CINN(likelihood=False), "mdn": bf.MDN(likelihood=False)}
 
 
 def timed(function, *arguments):
@@ -111,7 +112,7 @@ def calibration(options):
         runs = problem.sample(SIMULATIONS, seed=options.seed)
         preparation, shared, _ = timed(prepare, *runs, Declared(noise=noise))
         for method in options.methods:
-            model, cpu, _ = timed(preparation.fit, as_method(method))
+            model, cpu, _ = timed(preparation.fit, NETWORKS_ALONE.get(method) or as_method(method))
             found = diagnose(model, x, y, n=100, refine=0, simulator=problem)
             print(
                 f"{name}, {method}: {found.calibration_error:.2%} ({found.calibration_errors.max():.2%}); "
