@@ -148,7 +148,7 @@ def ripple(x):
 @pytest.fixture(scope="module")
 def poor(bench):
     """A model whose error is well above the noise of 0.001."""
-    x = np.random.default_rng(0).uniform(0.5, 1.5, (16, 2))
+    x = np.random.default_rng(0).uniform(0.5, 1.5, (24, 2))
     return bench(x, ripple(x), effort=0.05, noise=0.001, bounds={"*": (0.5, 1.5)})["mdn"]
 
 
