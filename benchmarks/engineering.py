@@ -147,7 +147,6 @@ class Reactor(Problem):
 
 
 STACK_4 = Stack(4, (20, 200), range(400, 801, 10))
-# The last three played no part in choosing the defaults.
 ENGINEERING = {
     problem.name: problem
     for problem in (Spill(), Peaks(), Wing(), SmallArm(), STACK_4, Amplifier(), Exchanger(), Reactor())

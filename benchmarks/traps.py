@@ -251,7 +251,6 @@ TRAPS = {
         Sampled(bf.problems.get("sine"), 5000),
         Sampled(Stack(10, transmit=True), 10_000),
         Sampled(Stack(20, transmit=True), 8192),
-        # These four played no part in choosing the defaults.
         *(Cantilever(), PipeFlow(), Measured(), Sampled(ENGINEERING["amplifier"], 100)),
     )
 }

@@ -71,6 +71,15 @@ def test_noise_is_told_from_the_models_own_error(runs, kind):
     assert quality.model_error < 0.07 and "Noise in the runs is about" in str(quality)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_noisy_table_is_not_threaded_through(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.random((80, 4))
+    y = np.tanh(4 * x[:, 0] * x[:, 1] - x[:, 2]) + 0.2 * x[:, 3]
+    quality = bf.fit(x, y + 0.05 * y.std() * rng.standard_normal(80), bf.NA(), effort=0.4, surrogate="gp").quality
+    assert quality.noise == pytest.approx(0.05, rel=0.5)
+
+
 def test_a_run_entered_twice_does_not_flatter_the_error():
     x = np.random.default_rng(0).random((20, 3))
     once, twice = (bf.fit(rows, smooth(rows), **QUICK).quality.relative_error for rows in (x, x.repeat(2, 0)))

@@ -17,7 +17,7 @@ JITTER = 2e-15  # for each run, as a share of the variance: what float64's round
 
 
 class Hyperparameters(NamedTuple):
-    """Each (groups, features) or (groups, 1), on a logarithmic scale. They all start at 0 and have normal priors."""
+    """Each (groups, features) or (groups, 1), on a logarithmic scale."""
 
     frequency: Tensor  # one over each feature's length scale
     trend: Tensor  # the size of each feature's polynomial
@@ -52,11 +52,12 @@ class Kernel(nn.Module):
         """The variance of noise (groups, 1, 1), in the kernel's unit."""
         return (4 * self.hyperparameters.noise - 8).exp()
 
-    def span(self, levels: Tensor) -> None:
-        """Start with lengths that span the gaps between each feature's levels.
+    def start(self, levels: Tensor) -> None:
+        """Start with ample noise, and with lengths that span the gaps between each feature's levels.
 
-        With shorter ones the levels of a sweep are unrelated, and the likelihood has no slope to climb.
+        With less of either the likelihood has no slope to climb, and noisy runs are threaded through one by one.
         """
+        self.hyperparameters.noise.fill_(1.4)
         self.hyperparameters.frequency.add_((levels / 3 / self._frequency).log().clamp(max=0))
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class Regression(nn.Module):
         if like is not None:
             made.kernel.logs = like.kernel.logs.clone()
         else:
-            made.kernel.span(torch.tensor([len(values.unique()) for values in rows.x.T]))
+            made.kernel.start(torch.tensor([len(values.unique()) for values in rows.x.T]))
         return made
 
     @property
