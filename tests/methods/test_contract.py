@@ -88,7 +88,9 @@ def test_designs_are_feasible(model, targets, refine):
     assert table["metal"].isin(["Ag", "Au"]).all()
     assert (designs.y[..., 1] == -0.087).all()
     predicted = model.predict(designs.x.reshape(-1, 5))
-    np.testing.assert_allclose(predicted / [1e8, 1, 1], designs.y.reshape(-1, 3) / [1e8, 1, 1], atol=1e-4)
+    true = simulate(table).to_numpy()  # a design that is one of the runs has that run's outputs
+    y, unit = designs.y.reshape(-1, 3), [1e8, 1, 1]
+    assert (np.minimum(abs(y - predicted), abs(y - true)) / unit).max() < 1e-4
 
 
 def test_refined_designs_meet_their_targets_on_the_true_function(model, targets):

@@ -19,7 +19,6 @@ from backfold.surrogates.surrogate import ROUNDING, Prediction, Surrogate
 CELLS_AT_ONCE = 1 << 21
 BIN, MOST_BINS = 4, 128
 LEAST_VARIANCE = 5e-11  # below which the rounding of a design, and of the model itself, takes over
-LEAST_SHARE = 0.5
 RECORD = 0.12  # of y's spread: going so far beyond the runs doubles the variance
 PRICE = 10  # spreads of an objective that missing the goal by one spread is worth, in choosing where to start
 
@@ -69,8 +68,7 @@ class Setting:
         x = self.response.each(x) if self.response else x[..., None, :]
         y, variance, extrapolation = self.surrogate.predict(x, quick)
         beyond = (y - y.clamp(*self._usual_outputs)) / RECORD
-        # A search seeks out the places where the variance is put too low, so some of the usual one is always added.
-        variance = (variance + self._least_variance) * self.inflation * (1 + beyond.square()) + LEAST_VARIANCE
+        variance = (variance + self.surrogate.least_variance) * self.inflation * (1 + beyond.square()) + LEAST_VARIANCE
         if wary:
             variance = variance + self.support.untested_variance(x, y, self.surrogate)
         if recall and not self.support.is_noisy and (known := ~(recorded := self.support.recorded(x)).isnan()).any():
@@ -79,13 +77,6 @@ class Setting:
         if self.response:
             y, variance = self.response.extend(x, y, variance)
         return Prediction(y.flatten(-2), variance.flatten(-2).clamp(min=ROUNDING), extrapolation.amax(-1))
-
-    @cached_property
-    def _least_variance(self) -> Tensor:
-        return (
-            LEAST_SHARE
-            * (self.surrogate.variance(self.surrogate.anchors[:64]).median(0).values - self.surrogate.noise).relu()
-        )
 
     @cached_property
     def _usual_outputs(self) -> tuple[Tensor, Tensor]:

@@ -117,6 +117,11 @@ class NetworkSurrogate(Surrogate):
     def cost(self) -> int:
         return 1 if self.detail is None else self.detail.patches
 
+    @property
+    def least_variance(self) -> Tensor:
+        """A learned variance has dips of its own, which say nothing about the error."""
+        return (self.uncertainty_network.typical * self.calibration - self.noise).relu() * self.varies / 2
+
     def _mean(self, features: Tensor) -> Tensor:
         return (self.detail or self.sketch)(features)[0]
 

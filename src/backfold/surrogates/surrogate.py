@@ -102,6 +102,11 @@ class Surrogate(nn.Module, ABC):
     # What the rest of backfold calls.
 
     @property
+    def least_variance(self) -> Tensor | float:
+        """What to add to the variance of a design, since a search seeks out places where that is put too low."""
+        return 0.0
+
+    @property
     def is_sketch_precise(self) -> bool:
         return self.cost == 1
 
