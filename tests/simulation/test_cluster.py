@@ -78,7 +78,7 @@ def test_solve_and_improve_give_their_local_results(cluster, monkeypatch):
     cluster.fill_up()
     x, y = bf.problems.get("arm").sample(100)
     model = bf.fit(x, y, effort=0.01)
-    monkeypatch.setattr("backfold.model.solving.MOST_PER_BLOCK", 6)
+    monkeypatch.setattr("backfold.model.question.MOST_PER_BLOCK", 6)
     local, spread = (model.solve(y[:25], 2, simulator="arm", scheduler=where) for where in (None, cluster.address))
     assert spread.to_frame().equals(local.to_frame())
     local, spread = (bf.improve(model, y[:3], "arm", 4, scheduler=where) for where in (None, cluster.address))

@@ -15,6 +15,7 @@ from backfold.model.question import Question
 from backfold.search.query import Query
 from backfold.search.solver import GOOD
 from backfold.search.verdict import EXPLANATIONS, Judge, Reason
+from backfold.surrogates.surrogate import ROUNDING
 from backfold.surrogates.validation import NORMAL_QUANTILE
 
 
@@ -94,6 +95,7 @@ class Judgement:
         (y, variance), space = self._expected, self.question.model.y_space
         reach = NORMAL_QUANTILE * variance.sqrt() * (self.true_y is None)
         reach[..., : space.width] *= torch.from_numpy(~space.categorical) * self.question.model.surrogate.varies
+        reach[..., space.width :] *= variance[..., space.width :] > 2 * ROUNDING  # a formula of parameters is exact
         y = y if self.question.specification.response is None else self._judge.query.goal.unwrapped(y)
         return torch.stack([y, y - reach, y + reach])
 

@@ -173,7 +173,10 @@ class Answer:
             rows.append(
                 ({self._whose: target_name(designs, row["target"] - 1)} if len(designs) > 1 else {})
                 | {"requirement": _stretch(row), "asked": _wish(row), "verdict": WORDS[row["verdict"]]}
-                | {"simulated" if designs.simulated else "expected": expected + f" at {row['at']}" * bool(row["at"])}
+                | {
+                    "simulated" if designs.simulated else "expected": expected
+                    + f" at {row['at'].strip('[]')}" * bool(row["at"])
+                }
                 | ({} if designs.simulated else {"90% interval": f"{low} to {high}" * (low != high)})
                 | {"reason": row["reason"]}
             )
