@@ -58,16 +58,20 @@ class Setting:
         y = runs.y.where(~runs.y.isnan(), self.surrogate(runs.x, rough=True)) if runs.y.isnan().any() else runs.y
         return runs.x, self.response.extend(runs.x, y, torch.zeros_like(y), 1)[0] if self.response and len(y) else y
 
-    def predict(self, x: Tensor, quick: bool = False, wary: bool = False, recall: bool = True) -> Prediction:
+    def predict(
+        self, x: Tensor, quick: bool = False, wary: bool = False, recall: bool = True, records: Tensor | None = None
+    ) -> Prediction:
         """The forward model's prediction, but with `recall`, what a run gave if the design is that run.
 
-        A `wary` one also allows for lying far from the runs, or beside a jump.
+        A `wary` one also allows for lying far from the runs, or beside a jump. `records` (targets,) says for which
+        targets going beyond the runs' outputs widens it, if not for all.
         """
         if quick or self.support is None:
             return self.forward.predict(x, quick)
         x = self.response.each(x) if self.response else x[..., None, :]
         y, variance, extrapolation = self.surrogate.predict(x, quick)
         beyond = (y - y.clamp(*self._usual_outputs)) / RECORD
+        beyond = beyond if records is None else beyond * records[:, None, None]
         variance = (variance + self.surrogate.least_variance) * self.inflation * (1 + beyond.square()) + LEAST_VARIANCE
         if wary:
             variance = variance + self.support.untested_variance(x, y, self.surrogate)

@@ -159,7 +159,9 @@ class Solver:
 
     def _best(self, x: Tensor, query: Query, count: int) -> tuple[Found, Tensor]:
         """The best of x, and for which targets they are distinct and as good as need be."""
-        found, goal = self.assess(x, query), query.goal
+        # A value is where it is, so doubting it for lying beyond the runs would only favour designs that miss it.
+        goal = query.goal
+        found = self.assess(x, query, query.setting.predict(x, quick=not self.steps, records=goal.climbs))
         # Among equals the earlier wins, so that rounding, which differs with the batch, does not decide.
         score = (score := found.assessment.score) + score.relu() * TIE * torch.arange(len(x))[:, None]
         index, distinct = best_distinct(x, score, count, query.setting.region.space.categorical)
