@@ -112,6 +112,12 @@ def _try_out(model: Parts) -> None:
         of_type(str, column.name)
         str(column)
     str(model.quality)
+    support, widths = model.support, (model.x_space.width, model.y_space.width)
+    for rows in (model.held_out, model.validation, support.runs, support.failures):
+        if (rows.x.shape, rows.y.shape) != tuple((len(rows), width) for width in widths):
+            raise ValueError("rows")
+    if (support.places.shape[1:], support.jumps.shape) != (widths[:1], widths[1:]):
+        raise ValueError("support")
     model.surrogate.variance(model.surrogate.anchors[:1])
     if not 0 <= model.calibration.carry_over <= 1:
         raise ValueError("carry_over")
