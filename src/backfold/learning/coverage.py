@@ -32,26 +32,30 @@ class Coverage:
 
     def beyond(self, x: Tensor) -> Tensor:
         """How much farther points (rows, x width) lie from the runs than the runs there lie from each other."""
+        return self._measured(x)[0]
+
+    def _measured(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """`beyond`, and what it follows from: the distance to the nearest run, its row, and the runs' spacing there."""
         distance, row = (part[:, 0] for part in self.nearest(x, 1))
         rows, which = row.unique(return_inverse=True)
-        return distance - 1.1 * self.nearest(self.x[rows], NEIGHBOURS + 1)[0][which, -1]
+        spacing = self.nearest(self.x[rows], NEIGHBOURS + 1)[0][which, -1]
+        return distance - 1.1 * spacing, distance, row, spacing
 
     def void(self, x: Tensor) -> Tensor:
         """How deep points lie in a void; below 0 outside one.
 
         The corners of a box are far from runs however evenly they are spread, so that distance alone makes no void.
         """
-        depth = self.beyond(x := self._on_levels(x))
+        depth, distance, row, spacing = self._measured(x := self._on_levels(x))
         if (far := depth > 0).any():
-            distance, row = (part[:, 0] for part in self.nearest(x[far], 1))
-            spacing = self.nearest(self.x[row], NEIGHBOURS + 1)[0][:, -1]
             usual, usual_spacing = (
                 torch.as_tensor(self._even.query(points.cpu().numpy(), [count])[0][:, 0].clip(max=1e6)).to(x)
-                for points, count in ((x[far], VOID), (self.x[row], NEIGHBOURS))
+                for points, count in ((x[far], VOID), (self.x[row[far]], NEIGHBOURS))
             )
             # Where runs crowd together, validation has tried the model over short distances only.
-            depth[far] = depth[far].minimum((distance - usual * (1.2 * spacing / usual_spacing).clamp(max=1)).relu())
-        return depth.maximum(self.nearest(x, 1)[0][:, 0] - self._reach).maximum(self._against_the_grain(x))
+            allowed = usual * (1.2 * spacing[far] / usual_spacing).clamp(max=1)
+            depth[far] = depth[far].minimum((distance[far] - allowed).relu())
+        return depth.maximum(distance - self._reach).maximum(self._against_the_grain(x))
 
     def _against_the_grain(self, x: Tensor) -> Tensor:
         """Where the runs vary parameters together: how much further points break that pattern than runs do."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.learning.defaults import default_torch
 from backfold.model.question import Question
-from backfold.search.query import Query
+from backfold.search.query import Query, Setting
 from backfold.search.solver import GOOD
 from backfold.search.verdict import EXPLANATIONS, Judge, Reason
 from backfold.surrogates.surrogate import ROUNDING
@@ -38,6 +38,10 @@ class Judgement:
     true_y: Array | None
 
     @cached_property
+    def _setting(self) -> Setting:
+        return self.question.setting(self.rows[0])
+
+    @cached_property
     def _coordinates(self) -> Tensor:
         return torch.from_numpy(self.question.model.x_space.encode(self.x)).float().transpose(0, 1)
 
@@ -45,7 +49,7 @@ class Judgement:
     @default_torch()
     def _expected(self) -> tuple[Tensor, Tensor]:
         """The goal's coordinates (proposals, rows, width), and the model's variance for them."""
-        y, variance, _ = self.question.setting(self.rows[0]).predict(self._coordinates, wary=True)
+        y, variance, _ = self._setting.predict(self._coordinates, wary=True)
         if self.true_y is not None:
             return simulated_coordinates(self.question, self.x, self.true_y), variance
         if (response := self.question.specification.response) is not None:  # the search's stand-in for no value
@@ -69,7 +73,7 @@ class Judgement:
         goal = specification.goal(targets, torch.float32 if self.true_y is None else torch.float64)
         noise = torch.nn.functional.pad(model.surrogate.noise, (0, goal.low.shape[1] - model.y_space.width))
         limit = 0 if question.refined else model.calibration.one_pass_limit
-        query = Query(goal, question.setting(self.rows[0]))
+        query = Query(goal, self._setting)
         return Judge(
             query,
             specification.quantity,
@@ -167,20 +171,20 @@ class Judgement:
             value = _plain(self.question.targets.low[row, space.names.index(labels[worst][0])])
             wanted = f"= {value}" if isinstance(value, str) else f"= {value:.6g}"
         else:
-            wanted = (
-                f"= {low:.6g}"
-                if low == high
-                else f">= {low:.6g}"
-                if high == np.inf
-                else f"<= {high:.6g}"
-                if low == -np.inf
-                else f"{low:.6g}..{high:.6g}"
-            )
+            wanted = _spelled_range(low, high)
         return (
             first if first == last else f"{first}:{last}",
             wanted,
             labels[worst][1] if labels[points[0]] != labels[points[-1]] else "",
         )
+
+
+def _spelled_range(low: float, high: float) -> str:
+    if low == high:
+        return f"= {low:.6g}"
+    if high == np.inf:
+        return f">= {low:.6g}"
+    return f"<= {high:.6g}" if low == -np.inf else f"{low:.6g}..{high:.6g}"
 
 
 def _plain(value: Any) -> Any:

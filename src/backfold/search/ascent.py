@@ -60,12 +60,19 @@ class _Merit:
         limits, raised = (part.softmax(-1) for part in self._logits(heights))
         return torch.cat([self.price[:, None] * limits[:, 1:], raised], 1)
 
-    def derivatives(self, pulls: Tensor, residuals: Tensor, rises: Tensor, slopes: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient, and the part of the Hessian that the slopes show."""
-        weighted, pull = rises * pulls[:, None], 2 * slopes * self.stiffness[:, None]
-        held, raised = (part.sum(-1, keepdim=True) for part in weighted.tensor_split([self.limits], -1))
+    def gradient(self, pulls: Tensor, residuals: Tensor, rises: Tensor, slopes: Tensor) -> Tensor:
+        held, raised = self._pulled(rises * pulls[:, None])
+        return ((2 * slopes * self.stiffness[:, None]) @ residuals[..., None] - held - raised)[..., 0]
+
+    def curvature(self, pulls: Tensor, rises: Tensor, slopes: Tensor) -> Tensor:
+        """The part of the Hessian that the slopes show."""
+        held, raised = self._pulled(weighted := rises * pulls[:, None])
         bend = weighted @ rises.mT - held @ held.mT / self.price[:, None, None] - raised @ raised.mT
-        return (pull @ residuals[..., None] - held - raised)[..., 0], bend / self.softness + pull @ slopes.mT
+        return bend / self.softness + (2 * slopes * self.stiffness[:, None]) @ slopes.mT
+
+    def _pulled(self, weighted: Tensor) -> list[Tensor]:
+        """The pull on x of all the limits, and that of all that is raised."""
+        return [part.sum(-1, keepdim=True) for part in weighted.tensor_split([self.limits], -1)]
 
     def _logits(self, heights: Tensor) -> tuple[Tensor, Tensor]:
         limits, raised = (heights / -self.softness).tensor_split([self.limits], -1)
@@ -109,7 +116,7 @@ class Ascent:
             best = self._merits(trials, torch.cat([self.forward(trials[:-1], self.rough), y[None]]), merit).argmin(0)
             x, moved = trials[best, rows], (trials[best, rows] - x).double()
             y, slopes = self.forward.linearise(x, self.rough)
-            old, new = (merit.derivatives(pulls, residuals, *parts)[0] for parts in (before, merit.parts(y, slopes)))
+            old, new = (merit.gradient(pulls, residuals, *parts) for parts in (before, merit.parts(y, slopes)))
             stuck = (best == len(FRACTIONS) - 1)[:, None, None]
             secant = torch.where(stuck, 4 * secant, _updated(secant, moved, new - old))
             # A limit must cost more to break than the objective gains by it, but no more than that needs.
@@ -158,8 +165,9 @@ class Ascent:
         move = torch.zeros_like(x)
         for _ in range(INNER_STEPS):
             heights, residuals = after(move)
-            gradient, curvature = merit.derivatives(merit.pulls(heights), residuals, *slopes)
-            gradient, curvature = gradient + (secant @ move[..., None])[..., 0], curvature + secant
+            pulls = merit.pulls(heights)
+            gradient = merit.gradient(pulls, residuals, *slopes) + (secant @ move[..., None])[..., 0]
+            curvature = merit.curvature(pulls, *slopes) + secant
             step = self.region.newton_step(x + move, gradient[:, free], curvature[:, free][..., free], movable)[0]
             options = (move + FRACTIONS[:, None, None] * step).clamp(lower, upper)
             bending = torch.einsum("orw,rwv,orv->or", options, secant, options) / 2
