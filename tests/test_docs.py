@@ -24,7 +24,7 @@ from backfold.studies.compare import Leaderboard
 from backfold.studies.diagnostics import Diagnostics
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TUTORIAL, REFERENCE = ROOT / "docs" / "tutorial.md", ROOT / "docs" / "reference.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 COMMANDS = [name for name in app if not name.startswith("-")]
@@ -99,7 +99,7 @@ def run_python(page):
 
 
 def each_page(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
 @pytest.fixture
@@ -174,8 +174,10 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in sections(target), f"{file}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+@each_page(PAGES[1:])
+def test_an_index_lists_every_page(page):
+    index = next(file for folder in page.parents if (file := folder / "README.md") != page and file.exists())
+    assert f"({page.relative_to(index.parent).as_posix()})" in prose(index)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
