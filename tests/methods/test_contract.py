@@ -93,6 +93,14 @@ def test_designs_are_feasible(model, targets, refine):
     assert (np.minimum(abs(y - predicted), abs(y - true)) / unit).max() < 1e-4
 
 
+def test_the_first_design_comes_nearest_on_the_true_function(model):
+    beyond = {"speed": 6e8, "loss": 2.0}  # out of reach, so that different designs miss it by different amounts
+    true = simulate(model.solve(beyond, proposals=4).to_frame())
+    misses = np.hypot((true["speed"] - beyond["speed"]) / 1e8, (true["loss"] - beyond["loss"]) / 0.35)
+    assert misses[0] < 1.01 * misses[1:].min()
+    assert misses[0] < 0.95 * misses.max()
+
+
 def test_refined_designs_meet_their_targets_on_the_true_function(model, targets):
     designs = model.solve(targets)
     assert relative_miss(designs, targets).quantile(0.9) < 0.06

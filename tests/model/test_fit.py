@@ -121,5 +121,7 @@ def test_designs_at_the_edge_of_the_runs_do_not_claim_false_precision():
     targets = arm.sample(1000, seed=1)[1]
     designs = bf.fit(*arm.sample(2000), effort="quick").solve(targets)
     true_error = ((arm.simulate(designs.x) - targets[:, None]) ** 2).mean(axis=-1)
-    assert (true_error / designs.error).max() < 1000
-    assert (true_error > 30 * designs.error).mean() < 0.015
+    understated = np.sqrt(true_error / designs.error)[designs.reachable]  # the true miss over the stated one
+    assert designs.reachable.mean() > 0.9
+    assert (understated > 3).mean() < 0.01
+    assert understated.max() < 10
