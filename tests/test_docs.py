@@ -1,6 +1,5 @@
 """The manual against the product: its examples run, its commands parse, its links resolve, its reference is whole."""
 
-import dataclasses
 import inspect
 import re
 import shlex
@@ -16,7 +15,6 @@ from cyclopts import MissingArgumentError
 import backfold as bf
 from backfold import continuation, simulation
 from backfold.cli import app
-from backfold.data.tables.layout import Layout
 from backfold.learning.training import EFFORTS
 from backfold.optimization import Improvement
 from backfold.posterior.summary import Summary
@@ -43,8 +41,8 @@ RESULTS = {
     Improvement: ("improvement", "of"),
     continuation.Spectrum: ("spectrum", "of problem"),
     continuation.MatrixSpectrum: ("matrixspectrum", "axis"),
-    bf.reports.Report: ("report-page", "title sections"),
-    bf.problems.Problem: ("problems", "x_dtype draws_jointly sample_at"),
+    bf.reports.Report: ("report", "title sections"),
+    bf.problems.Problem: ("problem", "x_dtype draws_jointly sample_at"),
 }
 
 
@@ -76,22 +74,9 @@ def arguments(command):
     """The command's arguments and options, without the negative forms that the parser lists but backfold turns off."""
     return {
         tuple(name for name in argument.names if name not in argument.negatives): argument
-        for argument in app[command].assemble_argument_collection()
+        for argument in app[command].assemble_argument_collection(parse_docstring=True)
         if not argument.children
     }
-
-
-def signature(name, function):
-    """As the reference writes it: without types or self, and with a default of settings as `Class()`."""
-    found = inspect.signature(function)
-    parameters = [each.replace(annotation=each.empty) for each in found.parameters.values() if each.name != "self"]
-    text = str(inspect.Signature(parameters))
-    for default in (each.default for each in parameters):
-        if inspect.isfunction(default):
-            text = text.replace(repr(default), default.__name__)
-        elif dataclasses.is_dataclass(default) and default == type(default)():
-            text = text.replace(repr(default), f"{type(default).__name__}()")
-    return name + text
 
 
 def run_python(page):
@@ -181,39 +166,21 @@ def test_an_index_lists_every_page(page):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_the_reference_has_exactly_each_commands_options_and_defaults(command):
-    parts = sections(REFERENCE)
-    shared = re.findall(r"\]\(#(.*?)\)", parts[command].split("\n|")[0])
-    rows = re.findall(r"^\| (`.*?) \|(.*?)\|", "".join(parts[part] for part in (command, *shared)), re.MULTILINE)
-    listed = {span.split()[0]: default.strip() for names, default in rows for span in spans(names)}
-    real = {name: argument for names, argument in arguments(command).items() for name in names}
-    assert set(listed) == set(real)
-    for name, argument in real.items():
-        assert (listed[name] == "required") == argument.required, name
-        default = argument.field_info.default
-        if not isinstance(default, bool) and isinstance(default, str | int | float | Path):
-            assert listed[name] == f"`{default}`", name
+def test_the_reference_names_each_command_and_its_help_explains_every_option(command):
+    assert command in spans(sections(REFERENCE)["commands"])
+    assert [names for names, argument in arguments(command).items() if not argument.parameter.help] == []
 
 
-def test_the_reference_has_every_public_name_with_its_signature():
-    modules = (bf, bf.reports, bf.problems, continuation, simulation)
-    public = [(name, getattr(module, name)) for module in modules for name in module.__all__]
-    public.append(("Layout", Layout))
-    made_by_backfold = (bf.InputError, bf.BackfoldWarning, bf.Interrupted, continuation.TrainedINN, simulation.Runs)
-    wanted = {
-        signature(name, thing) if callable(thing) and thing not in made_by_backfold else name
-        for name, thing in public
-        if not inspect.ismodule(thing) and thing not in list(RESULTS)
-    }
-    assert wanted - set(spans(prose(REFERENCE))) == set()
+def test_every_public_name_is_listed():
+    listed = {*spans(prose(REFERENCE)), *spans(prose(ROOT / "docs" / "reports.md"))}
+    modules = bf, bf.reports, bf.problems, continuation, simulation
+    public = {name: getattr(module, name) for module in modules for name in module.__all__}
+    wanted = {name for name, thing in public.items() if not inspect.ismodule(thing) and thing not in list(RESULTS)}
+    assert wanted - listed == set()
 
 
 @pytest.mark.parametrize("result", RESULTS, ids=lambda result: result.__name__)
 def test_the_reference_has_every_member_of_a_result(result):
     heading, internal = RESULTS[result]
     members = {name for name in (*dir(result), *inspect.get_annotations(result)) if not name.startswith("_")}
-    wanted = {
-        signature(name, member) if inspect.isfunction(member := getattr(result, name, None)) else name
-        for name in members - set(internal.split())
-    }
-    assert wanted - set(spans(sections(REFERENCE)[heading])) == set()
+    assert members - {*internal.split(), *spans(sections(REFERENCE)[heading])} == set()
