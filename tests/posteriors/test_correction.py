@@ -278,9 +278,22 @@ def test_annealing_weighs_narrow_modes_from_a_broad_start():
     target = GaussianMixture(
         np.array([0.7, 0.3]), np.array([[1.0, 1, 0], [-1, 0, 1]]), np.array([1e-4 * np.eye(3), 2e-4 * np.eye(3)])
     )
-    z, effective = anneal(target.log_density, GaussianMixture.standard(3), 2000, 20, np.random.default_rng(0))
+    flat, start = lambda z: np.zeros(len(z)), GaussianMixture.standard(3)
+    z, effective = anneal(target.log_density, flat, start, 2000, 20, np.random.default_rng(0))
     assert (z[:, 0] > 0).mean() == pytest.approx(0.7, abs=0.05) and effective > 1000
     np.testing.assert_allclose(z[z[:, 0] > 0].std(0), 0.01, rtol=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_annealing_fills_the_far_side_of_a_thin_curved_sheet(seed):
+    def on_a_sphere(z):
+        return -(((np.linalg.norm(z, axis=1) - 1.5) / 0.002) ** 2) / 2
+
+    prior = GaussianMixture.standard(3)
+    near_side = GaussianMixture(np.ones(1), np.array([[1.3, 0, 0]]), np.eye(3)[None] / 8)
+    start = GaussianMixture.join((0.9, near_side), (0.1, prior))
+    z, _ = anneal(on_a_sphere, prior.log_density, start, 1000, 20, np.random.default_rng(seed))
+    assert (z[:, 0] < 0).mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_draws_keep_the_sum_of_a_recipe(bench):

@@ -11,57 +11,86 @@ from backfold.posterior.mixture import GaussianMixture, effective_count, normali
 MOST_STAGES = 40
 KEPT, LAST_KEPT = 0.5, 0.4  # the effective share of the particles that a stage leaves
 MEMORY, LAST_MEMORY = 0.6, 0.25  # the correlation with their starting places at which the particles stop moving
+HOT_MEMORY = 0.05  # the same after a hot start, where the bulk mixes long before the far branches fill
 SIZES = np.array([1, 0.7, 0.3, 0.1, 0.03])
+PROPOSAL, POSTERIOR = np.array([1.0, 0, 0]), np.array([0.0, 1, 1])  # powers of the proposal, prior and likelihood
+HOT = 4  # a proposal at a higher temperature than this is far wider than the posterior
+
+LogDensity = Callable[[Array], Array]
 
 
 def anneal(
-    log_target: Callable[[Array], Array], proposal: GaussianMixture, count: int, moves: int, rng: np.random.Generator
+    log_likelihood: LogDensity,
+    log_prior: LogDensity,
+    proposal: GaussianMixture,
+    count: int,
+    moves: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, float]:
-    """`count` draws from the target, and how many independent ones they are worth.
+    """`count` draws from the posterior, and how many independent ones they are worth.
 
-    Particles pass through proposal^(1 - t) target^t as t rises to 1. Each stage weighs them, resamples them and
-    makes up to `moves` Metropolis steps, guided by a mixture that is fitted to them.
+    Particles pass through products of powers of the proposal, the prior and the likelihood. Each stage weighs them,
+    resamples them and makes up to `moves` Metropolis steps, guided by a mixture that is fitted to them.
     """
 
-    def evaluated(points: Array) -> tuple[Array, Array]:
-        base = proposal.log_density(points)
-        return base, log_target(points) - base
+    def evaluated(points: Array) -> Array:
+        return np.column_stack([proposal.log_density(points), log_prior(points), log_likelihood(points)])
 
-    points, ancestors, done = proposal.draw(count, rng), np.arange(count), 0.0
-    base, excess = evaluated(points)
+    points, ancestors = proposal.draw(count, rng), np.arange(count)
+    logs = evaluated(points)
+    powers, goals = PROPOSAL, _route(logs[:, 2], points.shape[1])
+    enough, last_enough = (HOT_MEMORY, HOT_MEMORY) if len(goals) > 1 else (MEMORY, LAST_MEMORY)
     tried, gained = np.ones(len(SIZES)), np.array([1.0, *[0.01] * (len(SIZES) - 1)])
     for stage in range(MOST_STAGES):
-        rise = 1 - done
-        if effective_count(normalised(rise * excess)) < LAST_KEPT * count and stage < MOST_STAGES - 1:
+        is_forced = stage == MOST_STAGES - 1
+        way = (POSTERIOR if is_forced else goals[0]) - powers
+        excess, rise = _product(logs, way), 1.0
+        if effective_count(normalised(excess)) < LAST_KEPT * count and not is_forced:
             rise = largest_power(excess, rise, KEPT * np.isfinite(excess).sum())
-        is_last, done, weights = rise == 1 - done, done + rise, normalised(rise * excess)
+        powers, goals = powers + rise * way, goals[int(rise == 1) :]
+        is_last, weights = is_forced or not goals, normalised(rise * excess)
         rows = resample(weights, count, rng)
         guide = _Guide.of(points, weights, ancestors % 2, rows, proposal, rng)
-        points, base, excess, ancestors = points[rows], base[rows], excess[rows], ancestors[rows]
+        points, logs, ancestors = points[rows], logs[rows], ancestors[rows]
         guidance, starts, memory = guide.log_density(points), _standard(points), 1.0
         moved = np.zeros(count, bool)
         for _ in range(moves):
             # Sizes of step are chosen by how far they have carried particles of late.
             kinds = rng.choice(len(SIZES), count, p=0.9 * normalised(2 * np.log(gained / tried)) + 0.1 / len(SIZES))
             new = guide.step(points, SIZES[kinds], rng)
-            (new_base, new_excess), new_guidance = evaluated(new), guide.log_density(new)
+            new_logs, new_guidance = evaluated(new), guide.log_density(new)
             with np.errstate(invalid="ignore"):
-                odds = new_base - base + done * (new_excess - excess) + guidance - new_guidance
+                odds = _product(new_logs - logs, powers) + guidance - new_guidance
             taken = odds > -rng.exponential(size=count)
-            for old, fresh in (points, new), (base, new_base), (excess, new_excess), (guidance, new_guidance):
+            for old, fresh in (points, new), (logs, new_logs), (guidance, new_guidance):
                 old[taken] = fresh[taken]
             moved |= taken
             strides = taken * SIZES[kinds] ** 2
             tried = tried / 2 + np.bincount(kinds, minlength=len(SIZES))
             gained = gained / 2 + np.bincount(kinds, strides, len(SIZES)) + 1e-6
             memory = max((starts * _standard(points)).mean(0).max(), (~moved).mean())
-            if memory <= (LAST_MEMORY if is_last else MEMORY):
+            if memory <= (last_enough if is_last else enough):
                 break
         renewed = rng.random(count) > memory
         ancestors = np.where(renewed, (stage + 1) * count + np.arange(count), ancestors)
         if is_last:
             break
     return points, effective_count(np.unique(ancestors, return_counts=True)[1])
+
+
+def _route(log_likelihoods: Array, width: int) -> list[Array]:
+    """The powers to pass through, given the likelihoods of the proposal's draws.
+
+    A proposal far wider than the posterior is given up first, at its own temperature. Later the particles lie on a
+    thin sheet, along which they move too slowly to fill the parts that the proposal slighted.
+    """
+    finite = log_likelihoods[np.isfinite(log_likelihoods)]
+    temperature = (finite.max() - np.median(finite)) / width if len(finite) else 1
+    return [POSTERIOR / [1, 1, temperature], POSTERIOR] if temperature > HOT else [POSTERIOR]
+
+
+def _product(logs: Array, powers: Array) -> Array:
+    return (logs[:, powers != 0] * powers[powers != 0]).sum(1)
 
 
 class _Guide(NamedTuple):

@@ -218,7 +218,7 @@ class Correction:
         rng: np.random.Generator,
     ) -> tuple[Array, float]:
         count, proposal = max(self.count, FEWEST_PARTICLES), GaussianMixture.join(*parts)
-        return anneal(lambda z: log_likelihood(z) + prior.log_density(z), proposal, count, self.moves, rng)
+        return anneal(log_likelihood, prior.log_density, proposal, count, self.moves, rng)
 
 
 def _judged(
