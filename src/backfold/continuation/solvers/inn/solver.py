@@ -116,6 +116,8 @@ class TrainedINN:
             weights[foreign] = MaxEnt().solve(problem[foreign]).weights
         if sharp.any():
             warn(f"There seem to be sharp lines in {which(sharp)}, so there is no band; try the method poles.")
+        if not (foreign | sharp).all():
+            note("The band is for spectra like the prior's. Sharp lines could give the same data, and lie outside it.")
         low[foreign | sharp] = high[foreign | sharp] = np.nan
         return Estimate(weights, problem.symmetrised(low), problem.symmetrised(high))
 
