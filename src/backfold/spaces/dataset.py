@@ -13,6 +13,7 @@ from backfold.data.declarations import declared_parameters
 from backfold.data.inputs import NamedValues, as_table, by_column, numbers_by_column
 from backfold.data.numbers import to_number
 from backfold.data.parameter import Parameter
+from backfold.data.tables.roles import refuse_conditional
 from backfold.errors import InputError, listing
 from backfold.notes import note, warn
 from backfold.spaces.output_scaling import output_space
@@ -68,6 +69,7 @@ def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
         raise InputError(f"x has {len(x_table.values)} rows and y {len(y_table.values)}; give one row per run in both.")
     if shared := set(x_names) & set(y_names):
         raise InputError(f"{listing(sorted(shared))} cannot be in both x and y; remove or rename one.")
+    refuse_conditional(pd.DataFrame(x_table.values, columns=x_names))
     categorical = _selected(declared.categorical, [*x_names, *y_names])
     bounds, steps = by_column(declared.bounds, x_names, "bounds"), by_column(declared.steps, x_names, "steps")
     log = _selected(declared.log, x_names)

@@ -27,6 +27,7 @@ def with_blocks(
     headings: dict[int, list[Row]] = defaultdict(list, {0: list(header.above)})
     for row, start in zip(between, frame.index.searchsorted([row.line for row in between]), strict=True):
         headings[int(start)].append(row)
+    unfilled = _without_rows(headings, len(frame))
     if last := [row.text for row in headings.pop(len(frame), []) if re.search(r"\w", row.text)]:
         table = table.remark(f'it ends with "{last[-1][:200]}"')
     found = [{k: v for row in rows for k, v in settings_in(row.text).items()} for rows in headings.values()]
@@ -44,6 +45,8 @@ def with_blocks(
     ]
     if comments:
         table = table.with_warning(f"Rows above and below a comment were read alike: {listing(comments, most=4)}.")
+    if empty := [f'"{row.text[:200]}" (line {row.line})' for row, names in unfilled if names & set(settings)]:
+        table = table.with_warning(f"No rows follow {listing(empty, most=4)}; such a block was left out.")
     if len(settings.columns):
         table = table.remark(f"{counted(len(headings), 'block')} that differ in {listing(settings.columns)}")
         settings = settings.iloc[block].set_axis(frame.index)
@@ -60,6 +63,18 @@ def with_blocks(
     settings = settings.drop(columns=frame.columns, errors="ignore")
     frame = pd.concat([settings, frame], axis=1, ignore_index=not table.named)
     return replace(table, frame=frame, settings=tuple(settings.columns))
+
+
+def _without_rows(headings: dict[int, list[Row]], end: int) -> list[tuple[Row, set[str]]]:
+    """The headings whose settings are set again, or that end the file, before any row; each with those names."""
+    found = []
+    for start, rows in headings.items():
+        later: set[str] = set()
+        for row in reversed(rows):
+            names = set(settings_in(row.text))
+            found.append((row, names if start == end else names & later))
+            later |= names
+    return sorted(found, key=lambda pair: pair[0].line)
 
 
 def _curves(frame: pd.DataFrame, breaks: Array) -> Array | None:

@@ -103,6 +103,12 @@ def as_parameters(x: pd.DataFrame) -> pd.DataFrame:
                 raise InputError(f"Column {name!r} has {other!r} and {label!r}; spell them alike, or further apart.")
             if other != label:
                 warn(f"Column {name!r} has {other!r} and {label!r}, which were taken for two categories.")
+    refuse_conditional(x)
+    return x
+
+
+def refuse_conditional(x: pd.DataFrame) -> None:
+    """Runs with a blank parameter are left out, which here would silently lose a whole kind of design."""
     for name in x.columns[x.isna().any() & x.notna().any()]:
         for other in x.columns.drop(name):
             blank = x[name].isna().groupby(x[other]).agg(["mean", "size"])
@@ -112,4 +118,3 @@ def as_parameters(x: pd.DataFrame) -> pd.DataFrame:
                     f"{name} is blank wherever {other} is {levels}, and every run needs every parameter; fit one "
                     f"model for each {other}, or fill those blanks with any values in the range of {name}."
                 )
-    return x
