@@ -75,8 +75,19 @@ def ranges_around(y, spread, rng):
     return floor, ceiling
 
 
-def impossible(problem, exact, y, spread, rng):
+def bent(problem, exact, x, offsets, spread):
+    """The curves of x plus the offsets, where least squares on the simulator still misses them by 1% or more."""
+    bounds, targets = np.array([(each.low, each.high) for each in problem.parameters]).T, exact(x) + offsets
+    fits = [
+        least_squares(lambda x, y: (exact(x[None])[0] - y) / spread, start, bounds=bounds, args=(y,), x_scale="jac")
+        for start, y in zip(x, targets, strict=True)
+    ]
+    return targets[[np.sqrt(np.square(fit.fun).mean()) >= 0.01 for fit in fits]]
+
+
+def impossible(problem, exact, x, spread, rng):
     """Tables of targets: values, and one-sided ranges. A periodic output has no extreme."""
+    y = exact(x)
     linear = np.equal(getattr(problem, "periods", np.zeros(y.shape[1])), 0)
     beyond = np.where(rng.random((2, DIRECTIONS, 4)) < 0.8, 1, 10) * rng.uniform(0.01, 0.05, (2, DIRECTIONS, 4))
     directions = rng.standard_normal((DIRECTIONS, y.shape[1])) * linear
@@ -90,7 +101,11 @@ def impossible(problem, exact, y, spread, rng):
         -1, y.shape[1]
     )
     low, high = np.where(axes.repeat(4, 0) > 0, limits, -np.inf), np.where(axes.repeat(4, 0) < 0, limits, np.inf)
-    return np.vstack([*values, problem.gaps(y[:50], rng)]), low, high
+    among = problem.gaps(y[:50], rng)
+    if y.shape[1] >= CURVE:
+        offsets = rng.uniform(0.015, 0.07, (2 * DIRECTIONS, 1)) * step.repeat(2, 0)
+        among = bent(problem, exact, x[: len(offsets)], offsets, spread)
+    return np.vstack([*values, among]), low, high
 
 
 def score(problem, model, seed):
@@ -112,7 +127,7 @@ def score(problem, model, seed):
         truth = near(problem.simulate(designs.x[:, 0], seed), designs.y[:, 0])
         return designs, truth
 
-    far_values, *far_ends = impossible(problem, exact, y, spread, rng)
+    far_values, *far_ends = impossible(problem, exact, x[TARGETS:], spread, rng)
     values, ends = (
         np.vstack([wanted, far_values]),
         np.concatenate([ranges_around(wanted, spread, rng), far_ends], axis=1),
@@ -125,6 +140,8 @@ def score(problem, model, seed):
         ((truth >= designs.low[:, 0]) & (truth <= designs.high[:, 0]))[np.isfinite(truth).all(1)].mean()
         for designs, truth in ((by_value, value_truth), (by_range, range_truth))
     ]
+    table = problem.table(seed)  # designs keep within its range
+    bounded = ((x[:TARGETS] >= table.min(0)) & (x[:TARGETS] <= table.max(0))).all(1)
     return {
         "runs": model.quality.runs,
         "model": model.quality.surrogate,
@@ -134,6 +151,9 @@ def score(problem, model, seed):
         "impossible: yes": percent(np.append(by_value.reachable[TARGETS:], by_range.reachable[TARGETS:])),
         "intervals hold": 100 * np.mean(held),
         "attainable: yes": percent(np.append(by_value.reachable[:TARGETS], by_range.reachable[:TARGETS])),
+        "attainable: no": percent(
+            np.stack([by_value.verdict[:TARGETS], by_range.verdict[:TARGETS]], 1)[bounded] == "no"
+        ),
     }
 
 

@@ -73,18 +73,30 @@ class Coverage:
 
     def across(self, x: Tensor) -> Tensor:
         """How far points lie off the line or the sheet that the runs beside them keep to, if those do."""
-        x, numeric = self._on_levels(x), torch.from_numpy(~self.space.categorical)
-        count, parts = max(12, 2 * int(numeric.sum()) + 4), []
-        for block in x.split(max(1, (1 << 21) // (count * x.shape[1]))) if numeric.any() else ():
-            near = self.x[self.nearest(block, count)[1]][..., numeric].double()
-            centred = near - near.mean(1, keepdim=True)
-            variances, directions = torch.linalg.eigh(centred.mT @ centred / near.shape[1])
-            spreads, offsets = (
-                variances.relu().sqrt(),
-                ((block[:, numeric] - near.mean(1))[:, None] @ directions)[:, 0],
-            )
-            parts.append(((offsets.abs() - 4 * spreads - 1e-4).relu() * (spreads < THIN * spreads[:, -1:])).norm(dim=1))
-        return torch.cat(parts).to(x) if parts else x.new_zeros(len(x))
+        x, parts = self._on_levels(x), []
+        for block in x.split(max(1, (1 << 21) // (self._sheet_runs * x.shape[1]))):
+            offsets, spreads, is_thin = self._sheets(block)
+            parts.append(((offsets.abs() - 4 * spreads - 1e-4).relu() * is_thin).norm(dim=1))
+        return torch.cat(parts).to(x)
+
+    @cached_property
+    def keeps_to_sheets(self) -> bool:
+        """Whether many runs lie on lines or sheets, other than those of relations and constants."""
+        thin = self._sheets(self.x[:: len(self.x) // 32 + 1])[2].sum(1)
+        return bool((thin > self._sheets(self.x[:1], MOST_EVEN)[2].sum()).float().mean() > 0.2)
+
+    def _sheets(self, x: Tensor, count: int = 0) -> tuple[Tensor, Tensor, Tensor]:
+        """Along the principal axes of the nearest runs: the points' offsets, the runs' spreads, and which are thin."""
+        numeric = torch.from_numpy(~self.space.categorical)
+        near = self.x[self.nearest(x, count or self._sheet_runs)[1]][..., numeric].double()
+        centred = near - near.mean(1, keepdim=True)
+        variances, directions = torch.linalg.eigh(centred.mT @ centred / near.shape[1])
+        spreads, offsets = variances.relu().sqrt(), ((x[:, numeric] - near.mean(1))[:, None] @ directions)[:, 0]
+        return offsets, spreads, spreads < THIN * spreads[:, -1:]
+
+    @property
+    def _sheet_runs(self) -> int:
+        return max(12, 2 * int((~self.space.categorical).sum()) + 4)
 
     def _on_levels(self, x: Tensor) -> Tensor:
         """What lies between the levels of a sweep is as well covered as they are."""

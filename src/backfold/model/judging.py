@@ -15,7 +15,7 @@ from backfold.model.question import Question
 from backfold.search.query import Query, Setting
 from backfold.search.solver import GOOD
 from backfold.search.verdict import EXPLANATIONS, Judge, Reason
-from backfold.surrogates.surrogate import ROUNDING
+from backfold.surrogates.surrogate import ROUNDING, Prediction
 from backfold.surrogates.validation import NORMAL_QUANTILE
 
 
@@ -47,9 +47,14 @@ class Judgement:
 
     @cached_property
     @default_torch()
+    def _predicted(self) -> tuple[Prediction, Tensor]:
+        return self._setting.wary(self._coordinates)
+
+    @cached_property
+    @default_torch()
     def _expected(self) -> tuple[Tensor, Tensor]:
         """The goal's coordinates (proposals, rows, width), and the model's variance for them."""
-        y, variance, _ = self._setting.predict(self._coordinates, wary=True)
+        y, variance, _ = self._predicted[0]
         if self.true_y is not None:
             return simulated_coordinates(self.question, self.x, self.true_y), variance
         if (response := self.question.specification.response) is not None:  # the search's stand-in for no value
@@ -71,7 +76,10 @@ class Judgement:
         question, model, specification = self.question, self.question.model, self.question.specification
         targets = question.targets[self.rows]
         goal = specification.goal(targets, torch.float32 if self.true_y is None else torch.float64)
-        noise = torch.nn.functional.pad(model.surrogate.noise, (0, goal.low.shape[1] - model.y_space.width))
+        noise, overall_variance = (
+            torch.nn.functional.pad(part, (0, goal.low.shape[1] - model.y_space.width))
+            for part in (model.surrogate.noise, model.validation.residuals.square().nanmean(0).nan_to_num())
+        )
         limit = 0 if question.refined else model.calibration.one_pass_limit
         query = Query(goal, self._setting)
         return Judge(
@@ -81,6 +89,7 @@ class Judgement:
             specification.exact,
             limit,
             noise,
+            overall_variance,
             self._unlearned,
         )
 
@@ -91,7 +100,7 @@ class Judgement:
         y, variance = self._expected
         if self.true_y is not None:
             return self._judge.of_simulated(y, variance.double())
-        return self._judge.of_predicted(self._coordinates, y, variance)
+        return self._judge.of_predicted(self._coordinates, y, variance, self._predicted[1])
 
     @cached_property
     def _interval(self) -> Tensor:

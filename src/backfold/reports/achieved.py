@@ -114,7 +114,7 @@ def _values(trace: Trace, case: Case, row: int) -> tuple[Array, Array]:
         return values, abs(outputs[1:] - outputs[0])
     response = Response(model.surrogate, model.y_space, model.validation, [trace.formula])
     x = torch.from_numpy(model.x_space.encode(designs.x[row, ranks[:1]])).float()[None]
-    variance = replace(designs.question.setting(row), response=response).predict(x, wary=True)[1]
+    variance = replace(designs.question.setting(row), response=response).wary(x)[0].variance
     reach = NORMAL_QUANTILE * variance[0, :, model.y_space.width :].sqrt() * response.scale
     return values, reach.numpy().repeat(2, 0)
 

@@ -59,6 +59,7 @@ class Descent:
     region: Region
     steps: int
     rough: bool = False
+    least_variance: float = 0.0  # so that outputs which the model knows better still count no more
 
     def run(self, x: Tensor, goal: Goal, movable: Array) -> Tensor:
         """Each row takes a step only where it helps, and stops when no step promises a gain."""
@@ -88,7 +89,8 @@ class Descent:
         return _Cost(y[0], uncertainty.variance[0], goal)(y, uncertainty.extrapolation)
 
     def _at(self, x: Tensor) -> _Point:
-        return _Point(x, *self.forward.linearise(x, self.rough), *self.forward.uncertainty(x))
+        variance, extrapolation = self.forward.uncertainty(x)
+        return _Point(x, *self.forward.linearise(x, self.rough), variance + self.least_variance, extrapolation)
 
     def _step(self, point: _Point, cost: _Cost, damping: Tensor, movable: Array) -> tuple[Tensor, Tensor]:
         """The damped Gauss-Newton step along the bounds and constraints that it would cross, and its promised gain."""

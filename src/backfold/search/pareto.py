@@ -13,6 +13,7 @@ from backfold.search.assessment import CAUTION
 from backfold.search.goal import Aims, Goal
 from backfold.search.query import Query
 from backfold.search.refinement import refine
+from backfold.surrogates.support import Hazard
 
 POINTS_PER_PROPOSAL, FEWEST_POINTS = 1.7, 48
 TRADE = 0.01
@@ -56,7 +57,7 @@ def _judged(x: Tensor, query: Query, aims: Aims, rough: bool) -> tuple[Tensor, T
     heights = aims.per_objective(aims.heights(prediction.y, CAUTION * prediction.variance.sqrt()))[:, 0]
     if rough:
         return heights, (assessment.shortfall[:, 0] - 1e-3).relu()
-    is_risky = query.setting.hazards(x, voids=False).any(-1) if query.setting.support else False
+    is_risky = (query.setting.wary(x)[1] > Hazard.VOID).any(-1) if query.setting.is_hazardous else False
     return heights, assessment.score[:, 0].relu().float() + 1e-2 * is_risky
 
 

@@ -58,59 +58,68 @@ class Setting:
         y = runs.y.where(~runs.y.isnan(), self.surrogate(runs.x, rough=True)) if runs.y.isnan().any() else runs.y
         return runs.x, self.response.extend(runs.x, y, torch.zeros_like(y), 1)[0] if self.response and len(y) else y
 
-    def predict(
-        self, x: Tensor, quick: bool = False, wary: bool = False, recall: bool = True, records: Tensor | None = None
-    ) -> Prediction:
+    def predict(self, x: Tensor, quick: bool = False, recall: bool = True, records: Tensor | None = None) -> Prediction:
         """The forward model's prediction, but with `recall`, what a run gave if the design is that run.
 
-        A `wary` one also allows for lying far from the runs, or beside a jump. `records` (targets,) says for which
-        targets going beyond the runs' outputs widens it, if not for all.
+        `records` (targets,) says for which targets going beyond the runs' outputs widens it, if not for all.
         """
         if quick or self.support is None:
             return self.forward.predict(x, quick)
-        x = self.response.each(x) if self.response else x[..., None, :]
-        y, variance, extrapolation = self.surrogate.predict(x, quick)
-        beyond = (y - y.clamp(*self._usual_outputs)) / RECORD
+        x = self._each(x)
+        return self._in_goals_terms(x, self._for_designs(x, records), recall)
+
+    def wary(self, x: Tensor) -> tuple[Prediction, Tensor]:
+        """The same, allowing for what validation has not tested, and the `Hazard` of each of the goal's coordinates."""
+        assert self.support is not None
+        y, variance, extrapolation = self._for_designs(x := self._each(x))
+        untested, hazards = self.support.untested(x, y, self.surrogate)
+        if self.response:
+            hazards = self.response.worst(hazards)
+        return self._in_goals_terms(x, Prediction(y, variance + untested, extrapolation)), hazards.flatten(-2)
+
+    def _each(self, x: Tensor) -> Tensor:
+        return self.response.each(x) if self.response else x[..., None, :]
+
+    def _for_designs(self, x: Tensor, records: Tensor | None = None) -> Prediction:
+        """The surrogate's prediction, with the variance of a design and not that of a random run."""
+        assert self.support is not None
+        y, variance, extrapolation = self.surrogate.predict(x, quick=False)
+        beyond = (y - y.clamp(*self.support.usual_outputs)) / RECORD
         beyond = beyond if records is None else beyond * records[:, None, None]
-        variance = (variance + self.surrogate.least_variance) * self.inflation * (1 + beyond.square()) + LEAST_VARIANCE
-        if wary:
-            variance = variance + self.support.untested_variance(x, y, self.surrogate)
+        variance = (variance + self.surrogate.least_variance) * self.inflation * (1 + beyond.square())
+        return Prediction(y, variance + LEAST_VARIANCE, extrapolation)
+
+    def _in_goals_terms(self, x: Tensor, prediction: Prediction, recall: bool = True) -> Prediction:
+        assert self.support is not None
+        y, variance, extrapolation = prediction
         if recall and not self.support.is_noisy and (known := ~(recorded := self.support.recorded(x)).isnan()).any():
-            y, variance = recorded.where(known, y), self.support.noise.where(known, variance)
+            # There is noise in the run that was recorded, and again in the next.
+            y, variance = recorded.where(known, y), (2 * self.support.noise).where(known, variance)
             extrapolation = extrapolation * ~known.all(-1)
         if self.response:
             y, variance = self.response.extend(x, y, variance)
         return Prediction(y.flatten(-2), variance.flatten(-2).clamp(min=ROUNDING), extrapolation.amax(-1))
 
     @cached_property
-    def _usual_outputs(self) -> tuple[Tensor, Tensor]:
-        """Beyond these, a search has found what the runs hardly show, and the model's errors lean its way."""
-        assert self.support is not None
-        x = self.support.runs.x[: CELLS_AT_ONCE // 2 // self.support.y_space.width][:2000]
-        low, high = self.surrogate(x, rough=True).quantile(torch.tensor([0.01, 0.99]), dim=0)
-        return low, high
-
-    @cached_property
     def usual_variance(self) -> Tensor:
         """That of each of the goal's coordinates for a typical design."""
         return self.predict(self.surrogate.anchors[:64], recall=False).variance.median(0).values
+
+    @cached_property
+    def usual_range(self) -> Tensor:
+        """(2, width): what all but the most extreme allowed designs give in each of the goal's coordinates."""
+        return self.anchor_outputs[: CELLS_AT_ONCE // self.anchor_outputs.shape[1]].quantile(
+            torch.tensor([0.01, 0.99]), dim=0
+        )
 
     def is_run(self, x: Tensor) -> Tensor:
         """For which designs `predict` gives what a run gave."""
         assert self.support is not None
         return ~self.support.recorded(x).isnan().any(-1) & (not self.support.is_noisy)
 
-    def hazards(self, x: Tensor, voids: bool = True) -> Tensor:
-        """The `Hazard` for each of the goal's coordinates. A formula has the worst of the outputs that it uses."""
-        assert self.support is not None
-        if self.response is None:
-            return self.support.hazards(x, self.surrogate, voids)
-        found, space = self.support.hazards(self.response.each(x), self.surrogate, voids), self.response.y_space
-        parts = [found]
-        for formula in self.response.formulas:
-            used = torch.from_numpy(space.per_coordinate([name in formula.names for name in space.names]))
-            parts.append((found * used).amax(-1, keepdim=True).expand(*found.shape[:-1], formula.width))
-        return torch.cat(parts, -1).flatten(-2)
+    @property
+    def is_hazardous(self) -> bool:
+        return self.support is not None and self.support.is_hazardous
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,14 @@ class Response:
         """Designs under each condition, (..., conditions, x width)."""
         return torch.where(self.conditions.isnan(), x[..., None, :], self.conditions)
 
+    def worst(self, grades: Tensor) -> Tensor:
+        """Grades (..., y width) of the outputs, and after them for each formula the worst among those that it uses."""
+        parts, space = [grades], self.y_space
+        for formula in self.formulas:
+            used = torch.from_numpy(space.per_coordinate([name in formula.names for name in space.names]))
+            parts.append((grades * used).amax(-1, keepdim=True).expand(*grades.shape[:-1], formula.width))
+        return torch.cat(parts, -1)
+
     def scaled(self, x: Tensor, y: Tensor, fine: bool = False) -> Tensor:
         """The formulas' coordinates, in float64."""
         return (self.values(x, y, fine) - self.centre) / self.scale

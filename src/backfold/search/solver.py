@@ -10,13 +10,14 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
 from backfold.search.ascent import Ascent
-from backfold.search.assessment import ON_TARGET, Assessment
+from backfold.search.assessment import NEAR, ON_TARGET, Assessment
 from backfold.search.descent import Descent
 from backfold.search.pareto import pareto_front
 from backfold.search.query import Query, Setting
 from backfold.search.ranking import best_distinct, take
 from backfold.search.refinement import refine
 from backfold.search.tolerance import made
+from backfold.surrogates.support import Hazard
 from backfold.surrogates.surrogate import Prediction
 from backfold.surrogates.training_set import SMALL
 
@@ -79,14 +80,13 @@ class Solver:
 
     def assess(self, x: Tensor, query: Query, prediction: Prediction | None = None) -> Found:
         setting, goal = query.setting, query.goal
+        if self.steps and setting.is_hazardous:
+            wary, hazards = setting.wary(x)
+            worst, prediction = (hazards * goal.asked).amax(-1), prediction or wary
+            # A void only breaks a tie, since a miss beside the runs would pass for proof that a target is out of reach.
+            cost = torch.where(worst == Hazard.VOID, torch.where(goal.climbs, NEAR, ON_TARGET**2 / 2), HAZARD)
+            prediction = prediction._replace(extrapolation=prediction.extrapolation + cost * (worst > 0))
         prediction = prediction or setting.predict(x, quick=not self.steps)
-        if (
-            self.steps
-            and setting.support is not None
-            and (setting.support.jumps.any() or len(setting.support.failures))
-        ):
-            is_risky = (setting.hazards(x, voids=False) * goal.asked).any(-1)
-            prediction = prediction._replace(extrapolation=prediction.extrapolation + HAZARD * is_risky)
         y, assessment = query.assess(x, prediction)
         if self.tolerance is None:
             return Found(x, y, assessment)

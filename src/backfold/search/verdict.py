@@ -18,6 +18,9 @@ from backfold.search.solver import GOOD
 from backfold.surrogates.support import Hazard
 from backfold.surrogates.validation import NORMAL_QUANTILE
 
+SCATTER = 1.5  # how far the points of a curve that is met may lie off it, in their own standard deviations
+RESOLUTION = 0.01  # of y's spread: the least miss that must show before a curve counts as met
+RECORD_ROOM = 2.5  # errors inside a limit that hardly any design meets
 MOST_SHIFTED = 8  # values of one target that are each tried on both sides
 
 
@@ -29,15 +32,16 @@ class Reason(IntEnum):
     SIMULATED = 2
     NEAR_LIMIT = 3
     EDGE = 4
-    UNREFINED = 5
-    ROUGH = 6
-    VOID = 7
-    JUMP = 8
-    FAILURES = 9
-    FAILED_FIT = 10
-    MISSED = 11
-    SIMULATOR_FAILED = 12
-    UNDEFINED = 13
+    UNRESOLVED = 5
+    UNREFINED = 6
+    ROUGH = 7
+    VOID = 8
+    JUMP = 9
+    FAILURES = 10
+    FAILED_FIT = 11
+    MISSED = 12
+    SIMULATOR_FAILED = 13
+    UNDEFINED = 14
 
     @property
     def verdict(self) -> str:
@@ -50,6 +54,7 @@ EXPLANATIONS = {
     Reason.SIMULATED: "the simulator shows it",
     Reason.NEAR_LIMIT: "it is too near the limit for the model to tell",
     Reason.EDGE: "it is too near the limit of what can be made for the model to tell",
+    Reason.UNRESOLVED: "the model is too rough to tell a hit from a near miss",
     Reason.UNREFINED: "one pass stopped short of it; refine the design",
     Reason.VOID: "there are too few runs here",
     Reason.JUMP: "the output jumps near this design",
@@ -81,6 +86,8 @@ class Judge:
         (width,), where the fit failed.
     noise
         (width,), the part of the variance that is no fault of the model's.
+    overall_variance
+        (width,), the mean squared error on all validated runs, the rare large errors included.
     """
 
     query: Query
@@ -89,6 +96,7 @@ class Judge:
     exact: Tensor
     one_pass_limit: float
     noise: Tensor
+    overall_variance: Tensor
     unlearned: Tensor
 
     @cached_property
@@ -105,42 +113,67 @@ class Judge:
         places = torch.arange(len(self.quantity))
         return torch.where(torch.nn.functional.pad(goes_on, (1, 0)), 0, places).cummax(1).values
 
-    def of_predicted(self, x: Tensor, y: Tensor, variance: Tensor) -> Tensor:
+    def of_predicted(self, x: Tensor, y: Tensor, variance: Tensor, hazards: Tensor) -> Tensor:
         """The `Reason` (..., targets, width) of the requirement that each coordinate is part of; MET where none is."""
         goal, setting = self.query.goal, self.query.setting
-        deviation, squares = self._pooled(variance).sqrt(), (y - goal.nearest(y)).square()
-        # A narrow feature that the model cannot draw is no miss of the design's.
-        trust = 1 / (variance + self._pooled(squares))
-        miss, allowed = (
-            (self._pooled(trust * squares) / self._pooled(trust)).sqrt(),
-            (setting.explained * deviation).maximum(self.exact),
-        )
+        is_run = setting.is_run(x)[..., None]
         # A search prefers a sure miss to a doubtful hit, so a no must also clear the model's error elsewhere.
         doubted = variance.maximum(setting.usual_variance)
-        on_value = _graded(miss <= allowed, miss > allowed + NORMAL_QUANTILE * self._pooled(doubted).sqrt())
-        on_value[(miss > allowed) & (miss.square() <= self.one_pass_limit)] = Reason.UNREFINED
-        room, is_band = goal.room(y) / variance.sqrt(), self._pooled(torch.ones_like(y), "sum") > 1
-        in_range = _graded(
-            room >= torch.where(is_band, SURE, NORMAL_QUANTILE), goal.room(y) < -NORMAL_QUANTILE * doubted.sqrt()
-        )
-        found = torch.where(goal.valued, on_value, in_range)
+        # What is asked beyond the usual is found in corners, where a model makes its worst errors.
+        is_record = ((goal.low > setting.usual_range[1]) | (goal.high < setting.usual_range[0])) & ~is_run
+        at_worst = variance.maximum(self.overall_variance * is_record)
+        in_range = self._of_ranges(y, variance, doubted)
+        is_thin = is_record & (goal.room(y) < RECORD_ROOM * at_worst.sqrt() - self.exact)
+        in_range = in_range.maximum(is_thin * Reason.EDGE)
+        found = torch.where(goal.valued, self._of_values(y, variance, doubted), in_range)
 
-        # Noise hides some of the model's own error, so not all of it is taken off.
-        own_error = self._pooled((variance - self.noise).maximum(variance / 4)).sqrt()
+        own_error = self._own_error(variance)
         # Along a curve, most of the model's errors cancel in the design.
-        carried = (setting.carry_over * y.shape[-1] / self._pooled(torch.ones_like(y), "sum")).clamp(max=1)
-        doubt = HAZARDS[setting.hazards(x).long()].maximum(
-            (~goal.ranged & (own_error * carried.sqrt() > GOOD)) * Reason.ROUGH
-        )
+        carried = (setting.carry_over * y.shape[-1] / self._points).clamp(max=1)
+        doubt = HAZARDS[hazards.long()].maximum((~goal.ranged & (own_error * carried.sqrt() > GOOD)) * Reason.ROUGH)
         # Nor does a search on a failed fit show anything to be out of reach.
         found, doubt = (
             found.masked_fill(self.unlearned & (found == Reason.MISSED), Reason.FAILED_FIT),
             doubt.masked_fill(self.unlearned, Reason.FAILED_FIT),
         )
-        found = torch.where(setting.is_run(x)[..., None], found.clamp(min=Reason.RUN), found.maximum(doubt))
+        found = torch.where(is_run, found.clamp(min=Reason.RUN), found.maximum(doubt))
         found = self._pooled(found.masked_fill(y.isnan(), Reason.UNDEFINED) * goal.asked, "amax")
-        could_hide = (found == Reason.MET) & goal.valued & (own_error > self.exact / 2)
-        return found.masked_fill(self._pooled(self._at_edge(x, own_error * could_hide), "amax"), Reason.EDGE)
+        error = self._own_error(at_worst).where(~is_run, variance.sqrt())
+        could_hide = (found <= Reason.RUN) & goal.valued & (error > self.exact / 2)
+        return found.masked_fill(self._pooled(self._at_edge(x, error * could_hide), "amax"), Reason.EDGE)
+
+    def _of_values(self, y: Tensor, variance: Tensor, doubted: Tensor) -> Tensor:
+        squares = (y - self.query.goal.nearest(y)).square()
+
+        def mean_square(trust: Tensor) -> Tensor:
+            return self._pooled(trust * squares) / self._pooled(trust)
+
+        # A narrow feature that the model cannot draw is no miss of the design's.
+        miss = mean_square(1 / (variance + self._pooled(squares))).sqrt()
+        allowed = (self.query.setting.explained * self._pooled(variance).sqrt()).maximum(self.exact)
+        # Each point of a curve goes by its own error, lest the doubtful ones excuse a miss at the sure ones.
+        is_curve = self._points > 1
+        is_hit = torch.where(
+            is_curve, self._pooled(squares / (variance + self.exact**2)) <= SCATTER**2, miss <= allowed
+        )
+        found = _graded(is_hit, miss > allowed + NORMAL_QUANTILE * self._pooled(doubted).sqrt())
+        where_surest = mean_square((variance + RESOLUTION**2) ** -2)
+        is_blurred = is_curve & (where_surest > RESOLUTION**2 + SCATTER**2 * self._pooled(self.noise.expand_as(y)))
+        found[is_hit & is_blurred] = Reason.UNRESOLVED
+        return found.masked_fill((found > Reason.MET) & (miss.square() <= self.one_pass_limit), Reason.UNREFINED)
+
+    def _of_ranges(self, y: Tensor, variance: Tensor, doubted: Tensor) -> Tensor:
+        room, needed = self.query.goal.room(y), torch.where(self._points > 1, SURE, NORMAL_QUANTILE)
+        return _graded(room >= needed * variance.sqrt(), room < -NORMAL_QUANTILE * doubted.sqrt())
+
+    def _own_error(self, variance: Tensor) -> Tensor:
+        """Noise hides some of the model's own error, so not all of it is taken off."""
+        return self._pooled((variance - self.noise).maximum(variance / 4)).sqrt()
+
+    @cached_property
+    def _points(self) -> Tensor:
+        """(targets, width): how many coordinates the requirement has."""
+        return self._pooled(torch.ones(self.requirements.shape), "sum")
 
     def of_simulated(self, y: Tensor, variance: Tensor) -> Tensor:
         """The same for true y. A value may be missed by the model's error, which found the design, up to 2%."""
@@ -179,7 +212,8 @@ class Judge:
             values.valued, torch.nan
         )
         shifted = replace(Goal.between(moved, moved.clone(), torch.ones(moved.shape[1])), period=goal.period)
-        y = setting.forward(refine(x[design, target][None], shifted, Descent(setting.forward, setting.region, 6)))[0]
+        descent = Descent(setting.forward, setting.region, 8, least_variance=RESOLUTION**2)
+        y = setting.forward(refine(x[design, target][None], shifted, descent))[0]
         short = (y - shifted.nearest(y)).norm(dim=1) > 0.2 * shift.abs()
         at_edge[design[short], target[short], column[short]] = True
         return at_edge

@@ -17,6 +17,7 @@ CHANGE = 0.12  # of y's spread; a ramp lower than this is no jump
 CONFIRMED = 3  # runs on a steep stretch that show it to be real, if they were predicted to within...
 WELL = 0.04  # ...this share of y's spread
 PIECES = 6  # of the way from a design to a run
+SUSPECTS = 2  # runs to which that way is walked
 SURVEYED = 400
 
 
@@ -33,7 +34,7 @@ class Slopes:
         A steep stretch is real if the runs on it were predicted well without their help. `x` are designs to look
         for such stretches from, with the runs beside each.
         """
-        own = self._at(validation.x)
+        own = self._steepness(self.surrogate.linearise(validation.x)[1])
         limits = (STEEP * own.median(0).values).clamp(min=LEAST_STEEP)
         squares = self._pooled(validation.residuals.nan_to_num().square())
         steep = own > limits
@@ -47,14 +48,19 @@ class Slopes:
         shares, found = torch.linspace(0, 1, PIECES + 1)[:, None, None, None], []
         size = max(1, 20_000 // self.y_space.width)
         for start, ends in zip(x.split(size), neighbours.split(size), strict=True):
-            ends = torch.where(self._continuous, ends, start[:, None])
+            ends, (y, slopes) = torch.where(self._continuous, ends, start[:, None]), self.surrogate.linearise(start)
+            # A jump lies on the way to the runs that the slope here accounts for least.
+            unexplained = self.surrogate(ends, rough=True) - y[:, None] - (ends - start[:, None]) @ slopes
+            suspects = (unexplained.square() * (limits > 0)).sum(-1).topk(min(SUSPECTS, ends.shape[1])).indices
+            ends = ends.take_along_dim(suspects[..., None], 1)
             changes = self._pooled(self.surrogate(torch.lerp(start[:, None], ends, shares)).diff(dim=0).square()).sqrt()
             piece = (ends - start[:, None]).norm(dim=-1, keepdim=True) / PIECES
-            found.append(((changes * (changes > limits * piece)).sum(0) > CHANGE).any(1) | (self._at(start) > limits))
+            on_the_way = ((changes * (changes > limits * piece)).sum(0) > CHANGE).any(1)
+            found.append(on_the_way | (self._steepness(slopes) > limits))
         return torch.cat(found) & (limits > 0)
 
-    def _at(self, x: Tensor) -> Tensor:
-        return self._pooled(self.surrogate.linearise(x)[1][:, self._continuous].square().sum(1)).sqrt()
+    def _steepness(self, slopes: Tensor) -> Tensor:
+        return self._pooled(slopes[:, self._continuous].square().sum(1)).sqrt()
 
     def _pooled(self, values: Tensor) -> Tensor:
         return (values @ self._members / self._members.sum(0)) @ self._members.T

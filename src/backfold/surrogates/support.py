@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -28,6 +28,13 @@ class Hazard(IntEnum):
     VOID = 1
     JUMP = 2
     FAILURES = 3
+
+
+class Untested(NamedTuple):
+    """For each output (..., y width): the variance of errors that validation cannot show, and the worst `Hazard`."""
+
+    variance: Tensor
+    hazards: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,40 +85,41 @@ class Support:
     def coverage(self) -> Coverage:
         return Coverage(torch.cat([self.runs.x, self.places]).unique(dim=0), self.x_space)
 
-    def hazards(self, x: Tensor, surrogate: Surrogate, voids: bool = True) -> Tensor:
-        """The worst `Hazard` (..., y width) for each output of designs x."""
-        flat = x.reshape(-1, x.shape[-1])
-        found = torch.zeros(len(flat), self.y_space.width, dtype=torch.uint8)
-        if voids:
-            found[self._distance(flat) > 0] = Hazard.VOID
+    @cached_property
+    def is_hazardous(self) -> bool:
+        """Whether there are hazards that a search would run into unawares; of plain voids, the surrogate warns it."""
+        return bool(self.jumps.any()) or len(self.failures) > 0 or self.coverage.keeps_to_sheets
+
+    @cached_property
+    def usual_outputs(self) -> tuple[Tensor, Tensor]:
+        """Beyond these, a search has found what the runs hardly show, and the model's errors lean its way."""
+        y = self.runs.y[: MOST_CELLS // 4 // self.y_space.width][:2000]
+        low, high = y.nanquantile(torch.tensor([0.01, 0.99]), dim=0).nan_to_num()
+        return low, high
+
+    def untested(self, x: Tensor, y: Tensor, surrogate: Surrogate) -> Untested:
+        """For designs x, at which the surrogate predicts y."""
+        shape, x, y = y.shape, x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
+        distance = (self.coverage.void(x) - LEEWAY).relu().maximum(self.coverage.across(x))
+        variance = (DRIFT * distance[:, None]).square() * surrogate.varies
+        hazards = torch.zeros_like(y, dtype=torch.uint8)
+        hazards[distance > 0] = Hazard.VOID
         if self.jumps.any():
-            found[Slopes(surrogate, self.y_space).exceeded(self.jumps, flat, self._witnesses(flat))] = Hazard.JUMP
+            jumps = Slopes(surrogate, self.y_space).exceeded(self.jumps, x, self._witnesses(x))
+            hazards[jumps] = Hazard.JUMP
+            # Beside a jump, the truth may be what any of the nearest runs gave.
+            scatter = (self.runs.y[self._run_tree.nearest(x, WITNESSES)[1]] - y[:, None]).square().nanmean(1)
+            variance = variance + scatter.nan_to_num() / 2 * jumps
         if len(self.failures):
-            distances, rows = self._failed.nearest(flat, WITNESSES)
-            near = distances <= 1.1 * self.coverage.nearest(flat, WITNESSES)[0][:, -1:]
-            found[(self.failures.y[rows] & near[..., None]).any(1)] = Hazard.FAILURES
-        return found.view(*x.shape[:-1], -1)
-
-    def untested_variance(self, x: Tensor, y: Tensor, surrogate: Surrogate) -> Tensor:
-        """What to add to the variance of predictions y (..., y width), for the errors that validation cannot show.
-
-        Beside a jump, the truth may be what any of the nearest runs gave.
-        """
-        flat = x.reshape(-1, x.shape[-1])
-        variance = (DRIFT * self._distance(flat)).square().view(*x.shape[:-1], 1) * surrogate.varies
-        if not self.jumps.any():
-            return variance
-        scatter = (self.runs.y[self._run_tree.nearest(x, WITNESSES)[1]] - y[..., None, :]).square().nanmean(-2)
-        return variance + scatter.nan_to_num() / 2 * (self.hazards(x, surrogate, voids=False) == Hazard.JUMP)
+            distances, rows = self._failed.nearest(x, WITNESSES)
+            near = distances <= 1.1 * self.coverage.nearest(x, WITNESSES)[0][:, -1:]
+            hazards[(self.failures.y[rows] & near[..., None]).any(1)] = Hazard.FAILURES
+        return Untested(variance.view(shape), hazards.view(shape))
 
     def recorded(self, x: Tensor) -> Tensor:
         """The outputs (..., y width) of the run that each design is; NaN where it is none."""
         distance, row = (part[..., 0] for part in self._run_tree.nearest(x, 1))
         return self.runs.y[row].masked_fill((distance > SAME)[..., None], torch.nan)
-
-    def _distance(self, x: Tensor) -> Tensor:
-        """How far designs (rows, x width) lie from where the runs have tried the model."""
-        return (self.coverage.void(x) - LEEWAY).relu().maximum(self.coverage.across(x))
 
     def _witnesses(self, x: Tensor) -> Tensor:
         return self.coverage.x[self.coverage.nearest(x, NEIGHBOURS)[1]]
