@@ -7,6 +7,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from backfold.data.arrays import Array
 from backfold.spaces.parameter_survey import MOST_LEVELS
 from backfold.spaces.relations import EXACT
 from backfold.spaces.space import Space
@@ -14,7 +15,8 @@ from backfold.spaces.space import Space
 NEIGHBOURS = 8
 VOID = 7  # a ball without runs is a void if evenly spread runs would have put this many in it
 THIN = 0.04  # runs whose spread one way is below this share of their spread another way keep to a sheet
-LONELY = 25
+LONELY, SURVEYED = 25, 32  # runs
+CROWDED = 0.05  # of the distance that validation speaks for
 CORRELATED = 0.1  # a variance, in coordinates, that parameters leave only if they are varied together
 MOST_EVEN = 1 << 15
 
@@ -25,9 +27,14 @@ class Coverage:
     def __init__(self, x: Tensor, space: Space) -> None:
         self.x, self.space, self._tree = x, space, KDTree(x.cpu().numpy())
 
-    def nearest(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The distances and the rows (..., count) of the nearest runs, or of all if there are fewer."""
-        distances, rows = self._tree.query(x.cpu().numpy(), np.arange(min(count, len(self.x))) + 1)
+    def nearest(self, x: Tensor, count: int, within: float = np.inf) -> tuple[Tensor, Tensor]:
+        """The distances and the rows (..., count) of the nearest runs, or of all if there are fewer.
+
+        It is far quicker to look only `within` a short distance, beyond which all distances are infinite.
+        """
+        ranks = np.arange(min(count, len(self.x))) + 1
+        distances, rows = self._tree.query(x.cpu().numpy(), ranks, distance_upper_bound=within)
+        rows = rows.clip(max=len(self.x) - 1)
         return torch.as_tensor(distances).to(x), torch.as_tensor(rows, device=x.device)
 
     def beyond(self, x: Tensor) -> Tensor:
@@ -75,20 +82,27 @@ class Coverage:
         """How far points lie off the line or the sheet that the runs beside them keep to, if those do."""
         x, parts = self._on_levels(x), []
         for block in x.split(max(1, (1 << 21) // (self._sheet_runs * x.shape[1]))):
-            offsets, spreads, is_thin = self._sheets(block)
+            offsets, spreads, is_thin = self._sheets(block, ~self.space.categorical, self._sheet_runs)
             parts.append(((offsets.abs() - 4 * spreads - 1e-4).relu() * is_thin).norm(dim=1))
         return torch.cat(parts).to(x)
 
     @cached_property
-    def keeps_to_sheets(self) -> bool:
-        """Whether many runs lie on lines or sheets, other than those of relations and constants."""
-        thin = self._sheets(self.x[:: len(self.x) // 32 + 1])[2].sum(1)
-        return bool((thin > self._sheets(self.x[:1], MOST_EVEN)[2].sum()).float().mean() > 0.2)
+    def is_uneven(self) -> bool:
+        """Whether many runs crowd together, or lie on lines or sheets other than those of relations and sweeps."""
+        x = self.x[:: len(self.x) // SURVEYED + 1]
+        axes = ~self.space.categorical & ~np.isin(np.arange(x.shape[1]), [*self._levels])
+        on_sheets = self._sheets(x, axes, self._sheet_runs)[2].sum(1) > self._sheets(x[:1], axes, MOST_EVEN)[2].sum()
+        in_crowds = self.nearest(x, NEIGHBOURS + 1)[0][:, -1] < CROWDED * self._reach
+        return bool((on_sheets | in_crowds).float().mean() > 0.2)
 
-    def _sheets(self, x: Tensor, count: int = 0) -> tuple[Tensor, Tensor, Tensor]:
+    def gap(self, x: Tensor) -> Tensor:
+        """The distance to the nearest run, but for that between the levels of a sweep."""
+        return self.nearest(self._on_levels(x), 1)[0][:, 0]
+
+    def _sheets(self, x: Tensor, axes: Array, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Along the principal axes of the nearest runs: the points' offsets, the runs' spreads, and which are thin."""
-        numeric = torch.from_numpy(~self.space.categorical)
-        near = self.x[self.nearest(x, count or self._sheet_runs)[1]][..., numeric].double()
+        numeric = torch.from_numpy(axes)
+        near = self.x[self.nearest(x, count)[1]][..., numeric].double()
         centred = near - near.mean(1, keepdim=True)
         variances, directions = torch.linalg.eigh(centred.mT @ centred / near.shape[1])
         spreads, offsets = variances.relu().sqrt(), ((x[:, numeric] - near.mean(1))[:, None] @ directions)[:, 0]

@@ -120,7 +120,8 @@ class Judge:
         # A search prefers a sure miss to a doubtful hit, so a no must also clear the model's error elsewhere.
         doubted = variance.maximum(setting.usual_variance)
         # What is asked beyond the usual is found in corners, where a model makes its worst errors.
-        is_record = ((goal.low > setting.usual_range[1]) | (goal.high < setting.usual_range[0])) & ~is_run
+        (least, most), error = setting.usual_range, self.overall_variance.sqrt()
+        is_record = ((goal.low > most - error) | (goal.high < least + error)) & ~is_run
         at_worst = variance.maximum(self.overall_variance * is_record)
         in_range = self._of_ranges(y, variance, doubted)
         is_thin = is_record & (goal.room(y) < RECORD_ROOM * at_worst.sqrt() - self.exact)

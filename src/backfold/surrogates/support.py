@@ -88,7 +88,7 @@ class Support:
     @cached_property
     def is_hazardous(self) -> bool:
         """Whether there are hazards that a search would run into unawares; of plain voids, the surrogate warns it."""
-        return bool(self.jumps.any()) or len(self.failures) > 0 or self.coverage.keeps_to_sheets
+        return bool(self.jumps.any()) or len(self.failures) > 0 or self.coverage.is_uneven
 
     @cached_property
     def usual_outputs(self) -> tuple[Tensor, Tensor]:
@@ -101,9 +101,11 @@ class Support:
         """For designs x, at which the surrogate predicts y."""
         shape, x, y = y.shape, x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
         distance = (self.coverage.void(x) - LEEWAY).relu().maximum(self.coverage.across(x))
-        variance = (DRIFT * distance[:, None]).square() * surrogate.varies
         hazards = torch.zeros_like(y, dtype=torch.uint8)
         hazards[distance > 0] = Hazard.VOID
+        if self.coverage.is_uneven:  # validation had it too easy, and vouches for the slopes but not for the bends
+            distance = distance.maximum((gap := self.coverage.gap(x)) * gap.clamp(max=1))
+        variance = (DRIFT * distance[:, None]).square() * surrogate.varies
         if self.jumps.any():
             jumps = Slopes(surrogate, self.y_space).exceeded(self.jumps, x, self._witnesses(x))
             hazards[jumps] = Hazard.JUMP
@@ -118,7 +120,7 @@ class Support:
 
     def recorded(self, x: Tensor) -> Tensor:
         """The outputs (..., y width) of the run that each design is; NaN where it is none."""
-        distance, row = (part[..., 0] for part in self._run_tree.nearest(x, 1))
+        distance, row = (part[..., 0] for part in self._run_tree.nearest(x, 1, within=SAME))
         return self.runs.y[row].masked_fill((distance > SAME)[..., None], torch.nan)
 
     def _witnesses(self, x: Tensor) -> Tensor:

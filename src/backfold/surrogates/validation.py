@@ -9,8 +9,6 @@ from torch import Tensor
 from backfold.learning.rows import Rows
 
 LEVEL, NORMAL_QUANTILE = 0.9, 1.645  # a 90% interval reaches this many standard deviations either way
-CROWDED = 0.15  # times the gaps around the loneliest runs
-FEWEST, MOST_COMPARED = 10, 1000
 
 
 @dataclass(frozen=True)
@@ -33,16 +31,10 @@ class Validation(Rows):
     def calibration(self) -> Tensor:
         """The factor on each output's variance that makes 90% intervals hold these runs as often as they claim."""
         scores = self.residuals.abs() / self.variance.sqrt()
-        scores = scores.where(self.residuals != 0, torch.nan)[self._apart()]  # a constant output says nothing
-        level = min(math.ceil(LEVEL * (len(scores) + 1)) / len(scores), 1)
+        scores = scores.where(self.residuals != 0, torch.nan)  # a constant output says nothing
+        level = min(math.ceil(LEVEL * (len(self) + 1)) / len(self), 1)
         own = scores.nanquantile(level, dim=0)
         pooled = own.nanmedian().nan_to_num().clamp(min=NORMAL_QUANTILE)
         # Few runs tell little about any one output, so each is drawn towards the others.
-        trust = len(scores) / (len(scores) + 30)
+        trust = len(self) / (len(self) + 30)
         return (own.nan_to_num(float(pooled)) ** trust * pooled ** (1 - trust) / NORMAL_QUANTILE).square()
-
-    def _apart(self) -> Tensor:
-        """The runs outside any crowd, such as an optimiser leaves. Within one, predicting is all too easy."""
-        places, which = self.x.unique(dim=0, return_inverse=True)
-        gaps = torch.cdist(places, places[:MOST_COMPARED]).kthvalue(min(4, len(places)), 1).values
-        return (gaps >= CROWDED * gaps.topk(min(FEWEST, len(gaps))).values[-1])[which]
