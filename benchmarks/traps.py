@@ -63,17 +63,27 @@ class OneAtATime(Plain):
 class History(Plain):
     """The points that Nelder and Mead's method visited."""
 
-    name = "history"
+    name, aim = "history", (1.4, 0.7)
 
     def table(self, seed):
         visited, start = [], np.random.default_rng(seed).random((4, 3))
 
         def miss(x):
             visited.append(x.copy())
-            return np.square(self.simulate(x) - [1.4, 0.7]).sum() + 0.01 * x[2] ** 2
+            return np.square(self.simulate(x) - self.aim).sum() + 0.01 * x[2] ** 2
 
         minimize(miss, start[0], method="Nelder-Mead", bounds=[(0, 1)] * 3, options={"initial_simplex": start})
         return np.array(visited)
+
+
+class HillHistory(History):
+    """The same, on outputs that do not go on as they do near the optimum."""
+
+    name, aim = "history, hill", (0.6, 1.3)
+
+    def forward(self, x, rng):
+        hill = np.exp(-4 * np.square(x - [0.3, 0.6, 0.4]).sum(1))
+        return np.column_stack([hill + 0.3 * x[:, 0], np.sin(4 * x[:, 0] * x[:, 1]) + np.sqrt(x[:, 2] + 0.1)])
 
 
 class Jump(Plain):
@@ -245,8 +255,8 @@ class Sampled(Plain):
 TRAPS = {
     problem.name: problem
     for problem in (
-        *(kind() for kind in (Plain, Mixture, OneAtATime, History, Jump, SmallJump, Wrapped, HighestPeak)),
-        *(kind() for kind in (Failing, Latch, Decades, Fins, Recipes)),
+        *(kind() for kind in (Plain, Mixture, OneAtATime, History, HillHistory, Jump, SmallJump)),
+        *(kind() for kind in (Wrapped, HighestPeak, Failing, Latch, Decades, Fins, Recipes)),
         Sampled(ENGINEERING["peaks"], 256),
         Sampled(bf.problems.get("sine"), 5000),
         Sampled(Stack(10, transmit=True), 10_000),
