@@ -294,6 +294,8 @@ def test_annealing_fills_the_far_side_of_a_thin_curved_sheet(seed):
     start = GaussianMixture.join((0.9, near_side), (0.1, prior))
     z, _ = anneal(on_a_sphere, prior.log_density, start, 1000, 20, np.random.default_rng(seed))
     assert (z[:, 0] < 0).mean() == pytest.approx(0.5, abs=0.1)
+    with pytest.warns(bf.BackfoldWarning, match="thin curved sheet.*raise refine"):
+        anneal(on_a_sphere, prior.log_density, start, 500, 2, np.random.default_rng(seed))
 
 
 def test_draws_keep_the_sum_of_a_recipe(bench):

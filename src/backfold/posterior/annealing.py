@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from backfold.data.arrays import Array
+from backfold.notes import warn
 from backfold.posterior.mixture import GaussianMixture, effective_count, normalised
 
-MOST_STAGES = 40
+MOST_STAGES, AMPLE_MOVES = 40, 100
 KEPT, LAST_KEPT = 0.5, 0.4  # the effective share of the particles that a stage leaves
 MEMORY, LAST_MEMORY = 0.6, 0.25  # the correlation with their starting places at which the particles stop moving
 HOT_MEMORY = 0.05  # the same after a hot start, where the bulk mixes long before the far branches fill
@@ -39,7 +40,8 @@ def anneal(
     points, ancestors = proposal.draw(count, rng), np.arange(count)
     logs = evaluated(points)
     powers, goals = PROPOSAL, _route(logs[:, 2], points.shape[1])
-    enough, last_enough = (HOT_MEMORY, HOT_MEMORY) if len(goals) > 1 else (MEMORY, LAST_MEMORY)
+    is_hot = len(goals) > 1
+    enough, last_enough = (HOT_MEMORY, HOT_MEMORY) if is_hot else (MEMORY, LAST_MEMORY)
     tried, gained = np.ones(len(SIZES)), np.array([1.0, *[0.01] * (len(SIZES) - 1)])
     for stage in range(MOST_STAGES):
         is_forced = stage == MOST_STAGES - 1
@@ -75,6 +77,11 @@ def anneal(
         ancestors = np.where(renewed, (stage + 1) * count + np.arange(count), ancestors)
         if is_last:
             break
+    if is_hot and memory > MEMORY and moves < AMPLE_MOVES:
+        warn(
+            "The posterior is a thin curved sheet, whose far parts may have too few draws; raise refine to "
+            f"{AMPLE_MOVES}."
+        )
     return points, effective_count(np.unique(ancestors, return_counts=True)[1])
 
 
