@@ -2,6 +2,7 @@
 
 from backfold.data.files import PathLike
 from backfold.errors import InputError, choose
+from backfold.problems.antireflection import Antireflection
 from backfold.problems.arm import Arm
 from backfold.problems.gaussian_mixture import GaussianMixture
 from backfold.problems.metamaterial_dipole import DipoleMetamaterial
@@ -15,6 +16,7 @@ from backfold.problems.tissue import Tissue
 PROBLEMS: dict[str, type[Problem]] = {
     problem.name: problem
     for problem in (
+        Antireflection,
         Sine,
         Arm,
         Shell,

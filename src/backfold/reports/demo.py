@@ -1,4 +1,4 @@
-"""The whole job on the robot arm, as a user would do it, and a picture of the result."""
+"""The whole job on an optical coating, as a user would do it, and a picture of the result."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,54 +15,55 @@ from backfold.errors import InputError
 from backfold.model.designs import Designs
 from backfold.model.fitting import fit
 from backfold.notes import note
-from backfold.problems.arm import LENGTHS, Arm
-from backfold.reports.model import stated_against_true
+from backfold.posterior.draws import Draws
+from backfold.problems.antireflection import WAVELENGTHS, Antireflection
 from backfold.reports.saving import save_figure
-from backfold.reports.style import COLOURS, INK, panels
+from backfold.reports.style import COLOURS, FAINT, INK, panels
+from backfold.simulation import simulate
 
-RUNS = 5000
-CHECKS = 500
-EFFORT = 0.5
-PROPOSALS = 5
-PARAMETERS = ["rail", "shoulder", "elbow", "wrist"]
-OUTPUTS = ["height", "reach"]
-TARGET = {"height": 0.0, "reach": 1.6}
+RUNS = 100
+EFFORT = "quick"
+BAND, LIMIT, TOO_TIGHT = (420, 680), 0.5, 0.3  # nm, and % of reflectance
+REQUIREMENT = f"R[{BAND[0]}:{BAND[1]}]"
+MADE, NOISE = (92.0, 126.0, 76.0), 0.02  # the thicknesses of the part that is measured, and the instrument's noise
 MOST_FOLDERS = 1000
 
 
 @dataclass(frozen=True)
 class Demo:
-    """Where the files are, the designs for `TARGET`, and the stated and true misses for fresh targets."""
+    """Spectra of the runs, the answers to both specifications, the design's true spectrum, and a measured part."""
 
     folder: Path
+    runs: Array
     designs: Designs
-    stated: Array
+    too_tight: Designs
     true: Array
+    draws: Draws
 
 
 def run_demo(parent: Path) -> Demo:
-    """Simulate, fit, solve and check, leaving the files in a new folder under `parent`."""
-    folder, arm = _new_folder(parent), Arm()
-    note("A robot arm slides on a rail and has three joints. Which settings put its hand on a target?")
-    note(f"1. Simulating {RUNS:,} random settings, as your own table of runs would hold them.")
-    runs = pd.DataFrame(np.hstack(arm.sample(RUNS, seed=0)), columns=PARAMETERS + OUTPUTS)
+    """Simulate, fit, solve, check and measure, leaving the files in a new folder under `parent`."""
+    folder, coating = _new_folder(parent), Antireflection()
+    note(f"Simulating {RUNS} three-layer coatings, as your own table of runs would hold them.")
+    runs = simulate(coating, RUNS, workers=0)
     write_table(runs, folder / "runs.csv")
-
-    note("2. Fitting a model to that table alone.")
-    model = fit(runs[PARAMETERS], runs[OUTPUTS], effort=EFFORT)
+    x, y = runs[list(coating.x_names)], runs[list(coating.y_names)]
+    model = fit(x, y, effort=EFFORT)
     model.save(folder / "model.safetensors")
 
-    note(f"3. Solving for one target in {PROPOSALS} ways, and for {CHECKS} new targets.")
-    designs = model.solve(TARGET, PROPOSALS)
+    designs, too_tight = (model.solve({REQUIREMENT: f"<={limit}"}) for limit in (LIMIT, TOO_TIGHT))
     write_table(designs.to_frame(), folder / "designs.csv")
-    targets = arm.sample(CHECKS, seed=1)[1]
-    best = model.solve(targets)
+    measured = np.random.default_rng(0).normal(coating.simulate(MADE), NOISE)
+    write_table(pd.DataFrame([measured], columns=y.columns), folder / "measured.csv")
+    draws = model.sample(measured, noise=NOISE)
 
-    note("4. Checking those designs on the true simulator.")
-    true = np.linalg.norm(arm.simulate(best.x[:, 0]) - targets, axis=1)
-    demo = Demo(folder, designs, np.sqrt(len(OUTPUTS) * best.error[:, 0]), true)
+    demo = Demo(folder, y.to_numpy(), designs, too_tight, coating.simulate(designs.x[0, 0]), draws)
     save_figure(_picture(demo), folder / "demo.png", dpi=130)
     return demo
+
+
+def highest_in_band(spectra: Array) -> Array:
+    return spectra[..., np.clip(WAVELENGTHS, *BAND) == WAVELENGTHS].max(axis=-1)
 
 
 def _new_folder(parent: Path) -> Path:
@@ -75,27 +76,27 @@ def _new_folder(parent: Path) -> Path:
 
 
 def _picture(demo: Demo) -> Figure:
-    figure, (poses, errors) = panels(2, size=(5.3, 3.9))
-    _draw_arms(poses, demo.designs.x[0])
-    poses.set_title(f"One target, {PROPOSALS} designs", loc="left", fontweight="bold")
-    stated_against_true(errors, 1000 * demo.stated, 1000 * demo.true, "design")
-    errors.set(xlabel="miss that backfold states (mm)", ylabel="miss on the true simulator (mm)")
-    errors.set_title(f"{CHECKS} new targets, checked", loc="left", fontweight="bold")
-    errors.legend(frameon=False, fontsize="small", loc="lower right")
+    figure, (spectra, thicknesses) = panels(2, size=(5.3, 3.6))
+    _draw_design(spectra, demo)
+    _draw_posterior(thicknesses, demo.draws.of(0))
+    spectra.set_title(f"Design to a specification. Verdict: {demo.designs.verdict[0]}", loc="left", fontweight="bold")
+    thicknesses.set_title("Thicknesses from one noisy spectrum", loc="left", fontweight="bold")
+    for axes in spectra, thicknesses:
+        axes.legend(fontsize="small", loc="upper center" if axes is spectra else "upper left", framealpha=0.95)
     return figure
 
 
-def _draw_arms(axes: Axes, designs: Array) -> None:
-    axes.axvline(0, color="#d8d8d8", linewidth=7, zorder=0)
-    links = LENGTHS * np.exp(1j * designs[:, 1:].cumsum(axis=1))
-    poses = np.column_stack([1j * designs[:, 0], links]).cumsum(axis=1)
-    for joints, colour in zip(poses, COLOURS, strict=False):
-        axes.plot(joints.real, joints.imag, color=colour, linewidth=4.5, solid_capstyle="round")
-        axes.scatter(joints.real[1:3], joints.imag[1:3], 42, "white", edgecolors=colour, linewidths=2, zorder=3)
-        axes.scatter(0, joints.imag[0], 110, colour, marker="s", zorder=3)
-    hand = TARGET["reach"], TARGET["height"]
-    axes.scatter(*hand, 330, INK, marker="*", edgecolors="white", zorder=4)
-    axes.annotate("target", hand, xytext=(12, -3), textcoords="offset points")
-    axes.set(xlabel="reach (m)", ylabel="height (m)")
-    axes.update_datalim([(hand[0] + 0.25, hand[1])])  # room for the word
-    axes.set_aspect("equal", adjustable="datalim")
+def _draw_design(axes: Axes, demo: Demo) -> None:
+    axes.fill_between(BAND, 0, LIMIT, color=COLOURS[2], alpha=0.2, linewidth=0, label="specification")
+    axes.plot(WAVELENGTHS, demo.runs.T, color=FAINT, linewidth=0.5, alpha=0.4)
+    best = demo.runs[highest_in_band(demo.runs).argmin()]
+    axes.plot(WAVELENGTHS, best, color=COLOURS[1], linestyle="--", label=f"best of the {RUNS} runs (grey)")
+    axes.plot(WAVELENGTHS, demo.designs.y[0, 0], color=COLOURS[0], linewidth=2.5, label="design, as predicted")
+    axes.scatter(WAVELENGTHS, demo.true, 12, INK, zorder=3, label="design, on the true simulator")
+    axes.set(xlabel="wavelength (nm)", ylabel="reflectance (%)", xlim=WAVELENGTHS[[0, -1]], ylim=(0, 4 * LIMIT))
+
+
+def _draw_posterior(axes: Axes, x: Array) -> None:
+    axes.scatter(x[:, 1], x[:, 2], 7, COLOURS[0], alpha=0.35, linewidths=0, label="what the measurement allows")
+    axes.scatter(*MADE[1:], 220, INK, marker="*", edgecolors="white", label="the truth")
+    axes.set(xlabel="Ta₂O₅ layer (nm)", ylabel="Al₂O₃ layer (nm)")

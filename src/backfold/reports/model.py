@@ -59,19 +59,19 @@ def error_calibration(model: Model) -> Figure:
     misses = model.validation.residuals.numpy()
     spread = np.where(np.isnan(misses), np.nan, model.validation.variance.sqrt().numpy())
     figure, (axes,) = panels(1, size=(5.2, 3.6))
-    stated_against_true(axes, 100 * mean_square(spread, 1) ** 0.5, 100 * mean_square(misses, 1) ** 0.5, "run")
+    _stated_against_true(axes, 100 * mean_square(spread, 1) ** 0.5, 100 * mean_square(misses, 1) ** 0.5)
     axes.set(xlabel="expected error (% of y's spread)", ylabel="actual error (% of y's spread)")
     legend(figure)
     return figure
 
 
-def stated_against_true(axes: Axes, stated: Array, true: Array, thing: str) -> None:
+def _stated_against_true(axes: Axes, stated: Array, true: Array) -> None:
     """RMS errors on logarithmic axes. Single errors scatter; those of a group should lie on the diagonal."""
     groups = np.array_split(stated.argsort(), np.clip(len(stated) // RUNS_PER_BIN, 1, 8))
     means = np.array([[mean_square(errors[group], 0) ** 0.5 for errors in (stated, true)] for group in groups])
     ends = [0.7 * stated.min(), 1.4 * stated.max()]
     axes.loglog(ends, ends, color=FAINT, linewidth=1, label="as stated")
-    axes.scatter(stated, true, s=9, color=COLOURS[5], alpha=0.6, linewidths=0, rasterized=True, label=f"one {thing}")
+    axes.scatter(stated, true, s=9, color=COLOURS[5], alpha=0.6, linewidths=0, rasterized=True, label="one run")
     axes.plot(*means.T, "o-", color=COLOURS[0], markersize=5, label="RMS of a group")
     for axis in (axes.xaxis, axes.yaxis):
         low, high = axis.get_view_interval()
