@@ -2,8 +2,10 @@
 
     OMP_NUM_THREADS=1 python benchmarks/continuation.py DATA [PART ...]
 
-DATA holds the folders `continuation` and `qmc`. The parts are maxent, noise, poles, matrix, real-axis, som, qmc,
-inn-family and inn-default; all run if none is named. Times are CPU seconds, so one thread makes them comparable.
+DATA holds continuation/cases.npz, with the 40 scored spectra, and the folder qmc, with the files of QMC_FILES from
+the repositories TRIQS/maxent, CQMP/Maxent and huangli712/ACFlow. The parts are maxent, noise, poles, matrix, real-
+axis, som, qmc, inn-family and inn-default; all run if none is named. Times are CPU seconds, so one thread makes
+them comparable.
 
 The peers run too, if they are installed. ana_cont's build needs are undeclared and its window toolkit is not needed:
 

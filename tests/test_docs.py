@@ -3,7 +3,6 @@
 import inspect
 import re
 import shlex
-import shutil
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -101,28 +100,17 @@ def test_the_examples_run(page, empty_folder):
     run_python(page)
 
 
-def run_shell(page, cli):
-    """With the example files that the page links to."""
-    for link in re.findall(r"\]\((\.\./examples/.*?)\)", prose(page)):
-        shutil.copy(page.parent / link, ".")
-    for words in command_lines(page):
+def test_the_tutorial_works_from_top_to_bottom_and_gives_what_it_says(empty_folder, cli):
+    (targets,) = blocks(TUTORIAL, "csv")
+    Path("targets.csv").write_text(targets)
+    for words in command_lines(TUTORIAL):
         code, _, notes = cli(*words)
         assert code == 0, (words, notes)
-
-
-def test_the_worked_example_gives_what_it_says(empty_folder, cli):
-    run_shell(ROOT / "docs" / "example.md", cli)
     checked = pd.read_csv("checked.csv").iloc[0]
     assert checked["R_450nm":"R_650nm"].max() <= 0.4
     assert checked["MgF2 + Ta2O5 + Al2O3"] < 275  # the best run has 281
+    assert pd.read_csv("several.csv").query("rank == 1")["verdict"].tolist() == ["yes", "no"]
     assert "Pass. This design meets every requirement." in Path("report.html").read_text(encoding="utf-8")
-
-
-def test_the_tutorial_works_from_top_to_bottom(empty_folder, cli):
-    (targets,) = blocks(TUTORIAL, "csv")
-    Path("targets.csv").write_text(targets)
-    run_shell(TUTORIAL, cli)
-    assert pd.read_csv("designs.csv")["reachable"].tolist() == [True, True, False]
     run_python(TUTORIAL)
 
 
@@ -157,6 +145,11 @@ def test_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists()
         assert not anchor or anchor in sections(target), f"{file}#{anchor}"
+
+
+def test_every_figure_is_shown():
+    shown = "".join(map(prose, PAGES))
+    assert [file.name for file in (ROOT / "docs" / "figures").iterdir() if f"/{file.name})" not in shown] == []
 
 
 @each_page(PAGES[1:])

@@ -26,7 +26,7 @@ class Leaderboard:
     judge_mse: float
 
     def to_frame(self) -> pd.DataFrame:
-        """The columns are explained in docs/compare.md."""
+        """The columns are explained in docs/methods.md."""
         return self.table.copy()
 
     @property
