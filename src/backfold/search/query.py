@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
+from torch.quasirandom import SobolEngine
 
 from backfold.learning.patches import SPECTRUM_WIDTH
 from backfold.search.assessment import Assessment, assess
@@ -18,6 +19,7 @@ from backfold.surrogates.surrogate import ROUNDING, Prediction, Surrogate
 
 CELLS_AT_ONCE = 1 << 21
 BIN, MOST_BINS = 4, 128
+PROBES = 64
 LEAST_VARIANCE = 5e-11  # below which the rounding of a design, and of the model itself, takes over
 RECORD = 0.12  # of y's spread: going so far beyond the runs doubles the variance
 PRICE = 10  # spreads of an objective that missing the goal by one spread is worth, in choosing where to start
@@ -101,9 +103,13 @@ class Setting:
         return Prediction(y.flatten(-2), variance.flatten(-2).clamp(min=ROUNDING), extrapolation.amax(-1))
 
     @cached_property
-    def usual_variance(self) -> Tensor:
-        """That of each of the goal's coordinates for a typical design."""
-        return self.predict(self.surrogate.anchors[:64], recall=False).variance.median(0).values
+    def variance_elsewhere(self) -> Tensor:
+        """That of each of the goal's coordinates for a typical design, or where runs are uneven, in the worst void."""
+        assert self.support is not None
+        if not self.support.coverage.is_uneven:
+            return self.predict(self.surrogate.anchors[:PROBES], recall=False).variance.median(0).values
+        x = self.region.lower.lerp(self.region.upper, SobolEngine(len(self.region.lower)).draw(PROBES))
+        return self.wary(self.region.settle(x))[0].variance.amax(0)
 
     @cached_property
     def usual_range(self) -> Tensor:

@@ -118,7 +118,7 @@ class Judge:
         goal, setting = self.query.goal, self.query.setting
         is_run = setting.is_run(x)[..., None]
         # A search prefers a sure miss to a doubtful hit, so a no must also clear the model's error elsewhere.
-        doubted = variance.maximum(setting.usual_variance)
+        doubted = variance.maximum(setting.variance_elsewhere)
         # What is asked beyond the usual is found in corners, where a model makes its worst errors.
         (least, most), error = setting.usual_range, self.overall_variance.sqrt()
         is_record = ((goal.low > most - error) | (goal.high < least + error)) & ~is_run

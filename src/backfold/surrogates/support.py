@@ -20,6 +20,7 @@ WITNESSES = 5  # the nearest runs, which speak for a design
 LEEWAY = 0.05  # the depth in a void that does no harm, in coordinates
 SAME = 1e-5  # a design this close to a run is that run
 DRIFT = 0.3  # the error to expect for each unit of distance from there, in spreads of y and of x
+BEND = 0.08  # the same for the square of the distance from the nearest run
 RARE = 0.05
 
 
@@ -103,9 +104,10 @@ class Support:
         distance = (self.coverage.void(x) - LEEWAY).relu().maximum(self.coverage.across(x))
         hazards = torch.zeros_like(y, dtype=torch.uint8)
         hazards[distance > 0] = Hazard.VOID
+        error = DRIFT * distance
         if self.coverage.is_uneven:  # validation had it too easy, and vouches for the slopes but not for the bends
-            distance = distance.maximum((gap := self.coverage.gap(x)) * gap.clamp(max=1))
-        variance = (DRIFT * distance[:, None]).square() * surrogate.varies
+            error = error.maximum(BEND * (gap := self.coverage.gap(x)) * gap.clamp(max=1))
+        variance = error[:, None].square() * surrogate.varies
         if self.jumps.any():
             jumps = Slopes(surrogate, self.y_space).exceeded(self.jumps, x, self._witnesses(x))
             hazards[jumps] = Hazard.JUMP
