@@ -132,6 +132,7 @@ class Preparation:
         quality = measure_quality(surrogate, validation, task.training[:CHECKED_ROWS].to("cpu"), runs, task.y_space)
         noise, rows = quality.repeat_noise(surrogate), (task.held_out + task.training).to("cpu")
         support = Support.of(rows, self.failed, task.x_space, task.y_space, noise, quality.is_noisy)
+        support = support.with_jumps(surrogate, validation[:1000])
         setting = Setting(surrogate, Region.whole(task.x_space, surrogate.anchors), 1.0)
         return Model(
             method,
@@ -139,12 +140,12 @@ class Preparation:
             task.y_space,
             surrogate,
             inverse,
-            calibrate(inverse.propose, setting, targets, validation[:1000]),
+            calibrate(inverse.propose, setting, targets, support.clear_of_jumps(validation[:1000], surrogate)),
             quality,
             task.noise,
             task.held_out.to("cpu")[kept[: len(task.held_out)]],
             validation[kept[: len(validation)]],
-            support.with_jumps(surrogate, validation[:1000]),
+            support,
             task.effort,
             self.seed,
         )

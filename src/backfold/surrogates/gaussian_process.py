@@ -13,7 +13,7 @@ from backfold.learning.rows import Rows
 from backfold.spaces.space import Space
 from backfold.surrogates.regression import Regression, group_outputs
 from backfold.surrogates.sketching import fit_sketch
-from backfold.surrogates.surrogate import Candidate, Surrogate, draw_anchors
+from backfold.surrogates.surrogate import ROUNDING, Candidate, Surrogate, draw_anchors
 from backfold.surrogates.training_set import SMALL, TrainingSet
 from backfold.surrogates.validation import Validation
 
@@ -60,8 +60,10 @@ class GaussianProcess(Surrogate):
             made._adopt(fit_sketch(made, runs), draw_anchors(runs.sampler, runs.effort), runs.rows.y)
             validation = made._calibrate(runs, predicted, variance)
             made.noise = made.regression.variances(runs.features.x[:FIRST_ROWS])[1].mean(0) * made.calibration
-            # The last hyperparameters have seen every run, which makes them surer than the folds' were.
-            made.calibration = made.calibration * (1 + 2 * made.embedding.width / len(runs))
+            # The last hyperparameters have seen every run, so they are surer than the folds', at times by far.
+            rows, (mean, spread) = runs.rows[:FIRST_ROWS], made.regression.leave_out(slice(FIRST_ROWS))
+            own = Validation(rows.x, rows.y, mean * made.varies, spread + ROUNDING).calibration()
+            made.calibration = own.maximum(made.calibration * (1 + 2 * made.embedding.width / len(runs)))
             made.uncertainty_network.imitate(made.variance, runs)
             return made, validation
 

@@ -79,6 +79,13 @@ class Support:
         x = surrogate.anchors[:SURVEYED]
         return replace(self, jumps=Slopes(surrogate, self.y_space).limits(validation, x, self._witnesses(x)))
 
+    def clear_of_jumps(self, validation: Validation, surrogate: Surrogate) -> Validation:
+        """With blanks for the outputs beside a jump. Their errors say nothing of designs, which keep away."""
+        if not self.jumps.any():
+            return validation
+        hazards = self.untested(validation.x, validation.predicted, surrogate).hazards
+        return replace(validation, y=validation.y.masked_fill(hazards == Hazard.JUMP, torch.nan))
+
     def with_runs(self, new: Rows) -> Self:
         return replace(self, runs=self.runs + new)
 
