@@ -50,6 +50,57 @@ def test_near_misses_get_no_yes_and_attainable_targets_do(model):
     assert (designs.high - designs.low).max() < 0.02
 
 
+def bell(x):
+    t = np.linspace(0, 1, 40)
+    return (1 + x[..., :1]) * np.exp(-np.square((t - 0.3 - 0.4 * x[..., 1:2]) / (0.1 + 0.1 * x[..., 2:]))) + x[
+        ..., :1
+    ] / 2
+
+
+def test_a_curve_slightly_off_all_that_can_be_made_gets_no_yes():
+    y = bell(cube(80))
+    model, curves = bf.fit(cube(80), y, **QUICK), bell(0.1 + 0.8 * cube(40, 1))
+    # Every bell is level with its own background at both ends, so a tilt is out of reach.
+    tilt = 0.07 * np.sqrt(y.var(0).mean()) * np.linspace(-1, 1, 40)
+    assert model.solve(curves).reachable.mean() >= 0.85
+    assert not model.solve(curves + tilt).reachable.any()
+
+
+def test_a_model_too_rough_to_show_a_near_miss_says_so():
+    def rough(x):
+        return bell(x) + 0.02 * np.sin(17 * x[..., :1] + 19 * x[..., 1:2] + 18 * x[..., 2:] + np.arange(40) / 4)
+
+    designs = bf.fit(cube(40), rough(cube(40)), **QUICK).solve(rough(0.1 + 0.8 * cube(30, 1)))
+    assert designs.reachable.mean() < 0.3 and "too rough to tell a hit from a near miss" in reasons(designs)
+
+
+def test_the_noise_of_a_measured_curve_is_no_miss():
+    def measured(x):
+        return bell(x) + np.random.default_rng(len(x)).normal(0, 0.01, (len(x), 40))
+
+    assert (
+        bf.fit(cube(200), measured(cube(200)), **QUICK).solve(measured(0.1 + 0.8 * cube(40, 1))).reachable.mean() > 0.6
+    )
+
+
+def test_a_limit_that_no_run_meets_needs_more_room_than_the_models_overall_error():
+    def truth(x):  # it levels off at 0, where a smooth model undershoots
+        return np.maximum(x[..., 0] + x[..., 1] - 0.6, 0) ** 0.5
+
+    for seed in range(2):
+        model = bf.fit(cube(60, seed), truth(cube(60, seed)), **QUICK)
+        assert model.solve({"y1": ["<=-0.004", "<=-0.02", ">=0.8"]}).reachable.tolist() == [False, False, True]
+
+
+def test_an_optimisers_history_states_honest_errors_and_rules_nothing_out():
+    rng = np.random.default_rng(0)
+    x = 0.6 + (cube(150) - 0.6) * 0.95 ** np.arange(150)[:, None]
+    fresh = x.min(0) + np.ptp(x, axis=0) * rng.random((60, 3))
+    designs = bf.fit(x, smooth(x), **QUICK).solve(wanted := smooth(fresh))
+    missed = np.square(smooth(designs.x[:, 0]) - wanted).mean(1) > 9 * designs.error[:, 0]
+    assert (missed & designs.reachable).sum() <= 1 and designs.reachable.any() and "no" not in designs.verdict
+
+
 def test_a_range_is_met_with_the_widest_margin(model):
     for floor in 0.5, 1.5, 1.95:
         assert smooth(model.solve({"y1": f">={floor}"}).x)[0, 0, 0] > 1.97

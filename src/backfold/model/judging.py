@@ -16,7 +16,7 @@ from backfold.search.query import Query, Setting
 from backfold.search.solver import GOOD
 from backfold.search.verdict import EXPLANATIONS, Judge, Reason
 from backfold.surrogates.surrogate import ROUNDING, Prediction
-from backfold.surrogates.validation import NORMAL_QUANTILE
+from backfold.surrogates.validation import HEAVY_QUANTILE, NORMAL_QUANTILE
 
 
 def simulated_coordinates(question: Question, x: Array, y: Array) -> Tensor:
@@ -62,12 +62,16 @@ class Judgement:
             y = torch.cat([outputs, response.scaled(self._coordinates, outputs).float()], -1)
         return y, variance
 
+    def _padded(self, of_outputs: Tensor, value: float = 0) -> Tensor:
+        """With a value for each formula."""
+        formulas = len(self.question.specification.quantity) - len(of_outputs)
+        return torch.nn.functional.pad(of_outputs, (0, formulas), value=value)
+
     @property
     def _unlearned(self) -> Tensor:
         """A fit that failed may still have learned some outputs; a formula is taken to use one that it has not."""
         model, quantity = self.question.model, self.question.specification.quantity
-        squares = model.validation.residuals.square().nanmean(0).nan_to_num(1)
-        squares = torch.nn.functional.pad(squares, (0, len(quantity) - len(squares)), value=1)
+        squares = self._padded(model.validation.residuals.square().nanmean(0).nan_to_num(1), 1)
         return (quantity.bincount(squares) / quantity.bincount() > GOOD**2)[quantity] & model.quality.failed
 
     @cached_property
@@ -76,10 +80,6 @@ class Judgement:
         question, model, specification = self.question, self.question.model, self.question.specification
         targets = question.targets[self.rows]
         goal = specification.goal(targets, torch.float32 if self.true_y is None else torch.float64)
-        noise, overall_variance = (
-            torch.nn.functional.pad(part, (0, goal.low.shape[1] - model.y_space.width))
-            for part in (model.surrogate.noise, model.validation.residuals.square().nanmean(0).nan_to_num())
-        )
         limit = 0 if question.refined else model.calibration.one_pass_limit
         query = Query(goal, self._setting)
         return Judge(
@@ -88,8 +88,8 @@ class Judgement:
             specification.ends(targets),
             specification.exact,
             limit,
-            noise,
-            overall_variance,
+            self._padded(model.surrogate.noise),
+            self._padded(model.validation.residuals.square().nanmean(0).nan_to_num()),
             self._unlearned,
         )
 
@@ -106,7 +106,9 @@ class Judgement:
     def _interval(self) -> Tensor:
         """(3, proposals, rows, width): the coordinates, and the low and the high end of their 90% intervals."""
         (y, variance), space = self._expected, self.question.model.y_space
-        reach = NORMAL_QUANTILE * variance.sqrt() * (self.true_y is None)
+        noise = variance.minimum(self._padded(self.question.model.surrogate.noise))
+        reach = (HEAVY_QUANTILE**2 * (variance - noise) + NORMAL_QUANTILE**2 * noise).sqrt()
+        reach = reach * (self.true_y is None)
         reach[..., : space.width] *= torch.from_numpy(~space.categorical) * self.question.model.surrogate.varies
         reach[..., space.width :] *= variance[..., space.width :] > 2 * ROUNDING  # a formula of parameters is exact
         y = y if self.question.specification.response is None else self._judge.query.goal.unwrapped(y)

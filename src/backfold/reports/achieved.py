@@ -16,7 +16,7 @@ from backfold.reports.limits import Limits, Mark, limits_of
 from backfold.reports.outputs import Trace, mean_square, numbers, parity
 from backfold.reports.style import COLOURS, INK, Picture, choice_ticks, legend, literal, panels, rank_colour
 from backfold.search.response import Response
-from backfold.surrogates.validation import NORMAL_QUANTILE
+from backfold.surrogates.validation import HEAVY_QUANTILE
 
 MOST_CURVES = 4
 MOST_SINGLES = 6
@@ -115,7 +115,7 @@ def _values(trace: Trace, case: Case, row: int) -> tuple[Array, Array]:
     response = Response(model.surrogate, model.y_space, model.validation, [trace.formula])
     x = torch.from_numpy(model.x_space.encode(designs.x[row, ranks[:1]])).float()[None]
     variance = replace(designs.question.setting(row), response=response).wary(x)[0].variance
-    reach = NORMAL_QUANTILE * variance[0, :, model.y_space.width :].sqrt() * response.scale
+    reach = HEAVY_QUANTILE * variance[0, :, model.y_space.width :].sqrt() * response.scale
     return values, reach.numpy().repeat(2, 0)
 
 

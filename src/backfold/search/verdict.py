@@ -144,24 +144,28 @@ class Judge:
         return found.masked_fill(self._pooled(self._at_edge(x, error * could_hide), "amax"), Reason.EDGE)
 
     def _of_values(self, y: Tensor, variance: Tensor, doubted: Tensor) -> Tensor:
-        squares = (y - self.query.goal.nearest(y)).square()
-
-        def mean_square(trust: Tensor) -> Tensor:
-            return self._pooled(trust * squares) / self._pooled(trust)
-
+        residual = y - self.query.goal.nearest(y)
+        squares, is_curve = residual.square(), self._points > 1
         # A narrow feature that the model cannot draw is no miss of the design's.
-        miss = mean_square(1 / (variance + self._pooled(squares))).sqrt()
+        miss = self._weighted(squares, 1 / (variance + self._pooled(squares))).sqrt()
         allowed = (self.query.setting.explained * self._pooled(variance).sqrt()).maximum(self.exact)
         # Each point of a curve goes by its own error, lest the doubtful ones excuse a miss at the sure ones.
-        is_curve = self._points > 1
-        is_hit = torch.where(
-            is_curve, self._pooled(squares / (variance + self.exact**2)) <= SCATTER**2, miss <= allowed
-        )
+        is_on_curve = self._pooled(squares / (variance + self.exact**2)) <= SCATTER**2
+        is_hit = torch.where(is_curve, is_on_curve, miss <= allowed)
         found = _graded(is_hit, miss > allowed + NORMAL_QUANTILE * self._pooled(doubted).sqrt())
-        where_surest = mean_square((variance + RESOLUTION**2) ** -2)
-        is_blurred = is_curve & (where_surest > RESOLUTION**2 + SCATTER**2 * self._pooled(self.noise.expand_as(y)))
-        found[is_hit & is_blurred] = Reason.UNRESOLVED
+        found[is_hit & is_curve & self._could_hide_a_miss(residual, variance)] = Reason.UNRESOLVED
         return found.masked_fill((found > Reason.MET) & (miss.square() <= self.one_pass_limit), Reason.UNREFINED)
+
+    def _could_hide_a_miss(self, residual: Tensor, variance: Tensor) -> Tensor:
+        """Whether a curve is off by more than the resolution even where the model is surest.
+
+        Where the runs are noisy, so may the target be, and its scatter from point to point is no miss.
+        """
+        trust = (variance + RESOLUTION**2) ** -2
+        is_first = self.requirements == torch.arange(residual.shape[-1])
+        scatter = (residual - residual.roll(1, -1)).masked_fill(is_first, 0).square() / 2
+        noise = self._weighted(scatter, trust).minimum(SCATTER**2 * self._weighted(self.noise, trust))
+        return self._weighted(residual.square(), trust) - noise > RESOLUTION**2
 
     def _of_ranges(self, y: Tensor, variance: Tensor, doubted: Tensor) -> Tensor:
         room, needed = self.query.goal.room(y), torch.where(self._points > 1, SURE, NORMAL_QUANTILE)
@@ -192,6 +196,9 @@ class Judge:
         """Each coordinate's value replaced by that of its whole requirement."""
         index = self.requirements.expand_as(values)
         return torch.zeros_like(values).scatter_reduce(-1, index, values, how, include_self=False).gather(-1, index)
+
+    def _weighted(self, values: Tensor, weights: Tensor) -> Tensor:
+        return self._pooled(weights * values) / self._pooled(weights)
 
     def _at_edge(self, x: Tensor, error: Tensor) -> Tensor:
         """Which values could not be met as well if the model were off by twice its error, either way.

@@ -9,6 +9,7 @@ from torch import Tensor
 from backfold.learning.rows import Rows
 
 LEVEL, NORMAL_QUANTILE = 0.9, 1.645  # a 90% interval reaches this many standard deviations either way
+HEAVY_QUANTILE = 1.4  # the same where rare large errors make up much of the variance, as they do for designs
 
 
 @dataclass(frozen=True)
