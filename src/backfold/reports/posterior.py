@@ -10,6 +10,7 @@ from backfold.errors import InputError
 from backfold.model.model import Model
 from backfold.posterior.draws import Draws
 from backfold.posterior.goodness import Fit
+from backfold.reports.corner_plot import corner as corner  # 0.2.0's example imports it from here
 from backfold.reports.outputs import arrange
 from backfold.reports.style import COLOURS, FAINT, INK, SHADE, Picture, legend, literal
 from backfold.studies.diagnostics import Diagnostics

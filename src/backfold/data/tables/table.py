@@ -79,7 +79,7 @@ class Table:
         if self.frame.empty:
             raise InputError("It has no rows of data under its header; check that it was saved whole.")
         rows, columns = self.frame.shape
-        names = listing(self.frame.columns, most=6) if self.named else "no header"
+        names = listing(self.frame.columns, most=6).removesuffix(f" ({columns} in all)") if self.named else "no header"
         remarks = [*self.remarks, *[f"{counted(self._inner_gaps, 'empty row')} left out"] * bool(self._inner_gaps)]
         found = "; ".join([f"{counted(rows, 'row')}, {counted(columns, 'column')} ({names})", *remarks])
         note(f"Read {source}: {' '.join(found.split())}.")
