@@ -18,6 +18,7 @@ from backfold.surrogates.surrogate import Prediction
 # m is measured on the outputs that are easy to predict. The hard ones react more strongly to a wrong x.
 SENSITIVITY = 10
 ON_TARGET = 0.003  # a miss by this share of y's spread always counts as a hit; it is what three digits leave
+RESOLUTION = 0.01  # of y's spread: the least miss that must show before a curve counts as met
 NEAR = 1e-3  # the extrapolation that does no harm
 SURE = 2.3  # standard deviations inside its limits at which a whole band can be relied on
 SAFETY = 2.8  # the same for limits that an objective pushes against, so that several that bind all hold together
@@ -97,7 +98,8 @@ def assess(prediction: Prediction, goal: Goal, carry_over: float) -> Assessment:
     through = carry_over if goal.is_exact else (carry_over / (goal.weights > 0).float().mean(-1, True)).clamp(max=1)
     carried = variance * through
     miss = (SENSITIVITY * miss_variance(squares, variance, goal)).maximum(goal.mean(carried)[..., None])
-    miss = squares * (miss / (miss + variance)).square()
+    # Where the design absorbs the model's errors, what is left of a residual is no error of the model's.
+    miss = (squares * (miss / (miss + variance)).square()).lerp(squares, through**2)
     if goal.is_exact:
         return Assessment(goal, miss, carried, extrapolation, *[torch.full_like(extrapolation, torch.inf)] * 2)
     deviation = variance.sqrt()

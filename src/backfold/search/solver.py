@@ -10,7 +10,7 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
 from backfold.search.ascent import Ascent
-from backfold.search.assessment import NEAR, ON_TARGET, Assessment
+from backfold.search.assessment import NEAR, ON_TARGET, RESOLUTION, Assessment
 from backfold.search.descent import Descent
 from backfold.search.pareto import pareto_front
 from backfold.search.query import Query, Setting
@@ -174,7 +174,10 @@ def _is_within_reach(best: Assessment, setting: Setting) -> Tensor:
     """Whether designs do as well as those of reachable targets, so that no other basin need be looked for."""
     goal = best.goal
     explained = min(setting.explained**2 / setting.carry_over, 9) * goal.mean(best.variance)
-    return (best.shortfall <= explained.clamp(ON_TARGET**2, GOOD**2)) & _is_roomy(best) & (goal.aims is None)
+    # Unless the model's errors cancel in the design, a miss that they could explain may well be the search's.
+    noise = 0 if setting.support is None else float(setting.support.noise.mean())
+    most = min((RESOLUTION / setting.carry_over) ** 2 + 2 * noise, GOOD**2)
+    return (best.shortfall <= explained.clamp(ON_TARGET**2, most)) & _is_roomy(best) & (goal.aims is None)
 
 
 def _is_roomy(best: Assessment) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.search.assessment import SURE
+from backfold.search.assessment import RESOLUTION, SURE
 from backfold.search.descent import Descent
 from backfold.search.goal import Goal
 from backfold.search.query import Query
@@ -19,7 +19,6 @@ from backfold.surrogates.support import Hazard
 from backfold.surrogates.validation import NORMAL_QUANTILE
 
 SCATTER = 1.5  # how far the points of a curve that is met may lie off it, in their own standard deviations
-RESOLUTION = 0.01  # of y's spread: the least miss that must show before a curve counts as met
 RECORD_ROOM = 2.5  # errors inside a limit that hardly any design meets
 MOST_SHIFTED = 8  # values of one target that are each tried on both sides
 

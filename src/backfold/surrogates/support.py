@@ -127,6 +127,13 @@ class Support:
             hazards[(self.failures.y[rows] & near[..., None]).any(1)] = Hazard.FAILURES
         return Untested(variance.view(shape), hazards.view(shape))
 
+    def bounds_touched(self, x: Tensor) -> Tensor:
+        """(..., 1): in how many continuous parameters a design lies on a bound, with runs on one side of it only."""
+        space = self.x_space
+        lower, upper = torch.from_numpy(space.box).to(x)
+        is_open = torch.from_numpy(~(space.categorical | space.stepped | space.endless)) & (upper > lower)
+        return (((x - lower).minimum(upper - x) < LEEWAY) & is_open).sum(-1, keepdim=True)
+
     def recorded(self, x: Tensor) -> Tensor:
         """The outputs (..., y width) of the run that each design is; NaN where it is none."""
         distance, row = (part[..., 0] for part in self._run_tree.nearest(x, 1, within=SAME))
