@@ -241,6 +241,67 @@ class Measured(Plain):
     parameters, y_names, exact, forward = reactor.parameters, reactor.y_names, reactor.exact, reactor.forward
 
 
+class Notch(Plain):
+    """The transmitted power of a line that is coupled to two resonators."""
+
+    name, runs, frequencies = "notch", 400, np.linspace(0.8, 1.2, 50)
+    y_names = tuple(f"{frequency:.3f}" for frequency in frequencies)
+    parameters = between(first=(0.92, 1), second=(1, 1.08), loss=(0.02, 0.05), coupling=(0.02, 0.08))
+
+    def forward(self, x, rng):
+        first, second, loss, coupling = x.T[..., None]
+        load = sum(coupling / (loss + 1j * (self.frequencies - centre)) for centre in (first, second))
+        return abs(1 / (1 + load)) ** 2
+
+
+class Strut(Plain):
+    """A tube's mass, and the least of the loads at which it yields, bows or dents."""
+
+    name, runs, y_names = "strut", 3000, ("load", "mass")
+    parameters = between(length=(0.5, 2), radius=(0.01, 0.04), wall=(2e-4, 1.5e-3), strength=(2e8, 5e8), ends=(0.7, 1))
+
+    def forward(self, x, rng):
+        length, radius, wall, strength, ends = x.T
+        area, stiffness = 2 * np.pi * radius * wall, 70e9
+        stresses = strength, stiffness / 2 * (np.pi * radius / (ends * length)) ** 2, 0.2 * stiffness * wall / radius
+        return np.column_stack([area * np.min(stresses, axis=0), 2700 * area * length])
+
+
+class Throw(Plain):
+    """Where and when a ball stops. One that fails to clear a wall, 15 m away and 4 m high, drops at its foot."""
+
+    name, runs, y_names = "throw", 250, ("distance", "time")
+    parameters = between(speed=(16, 25), angle=(0.25, 1), height=(0, 2))
+
+    def forward(self, x, rng):
+        speed, angle, height = x.T
+        along, up = speed * np.cos(angle), speed * np.sin(angle)
+        time = (up + np.sqrt(up**2 + 2 * 9.81 * height)) / 9.81
+        clears = height + up * 15 / along - 9.81 / 2 * (15 / along) ** 2 > 4
+        return np.column_stack([np.where(clears, along * time, np.minimum(along * time, 15)), time])
+
+    def gaps(self, y, rng):
+        return np.column_stack([rng.uniform(15.3, 23.6, len(y)), y[:, 1]])
+
+
+class Cell(Plain):
+    """A solar cell's voltage and efficiency, measured with a noise of 0.2%. The thickest and purest ones crack."""
+
+    name, runs, noisy, y_names = "solar cell", 120, True, ("voltage", "efficiency")
+    parameters = between(thickness=(20, 200), doping=(15, 17.5), lifetime=(10, 200), fingers=(0.02, 0.12))
+
+    def exact(self, x):
+        thickness, doping, lifetime, fingers = x.T
+        reach = np.sqrt(3000 / (1 / lifetime + 10 ** (2 * doping - 35)))
+        current = 42 * (1 - fingers) * (1 - np.exp(-np.sqrt(thickness) / 4)) / (1 + (thickness / reach) ** 2 / 3)
+        voltage = 0.0259 * np.log(current * reach * 10 ** (doping - 8.2))
+        y = np.column_stack([voltage, current * voltage * (0.83 - 0.002 / fingers)])
+        return np.where(((thickness > 160) & (doping < 15.6))[:, None], np.nan, y)
+
+    def forward(self, x, rng):
+        return self.exact(x) * rng.normal(1, 0.002, (len(x), 2))
+
+
 class Sampled(Plain):
     """Another problem, at random runs."""
 
@@ -262,5 +323,6 @@ TRAPS = {
         Sampled(Stack(10, transmit=True), 10_000),
         Sampled(Stack(20, transmit=True), 8192),
         *(Cantilever(), PipeFlow(), Measured(), Sampled(ENGINEERING["amplifier"], 100)),
+        *(Notch(), Strut(), Throw(), Cell()),
     )
 }

@@ -1,14 +1,16 @@
 """Are the verdicts and the intervals honest? Each problem is fitted with default settings and scored on its simulator.
 
     python benchmarks/verdicts.py --keep results
-    python benchmarks/verdicts.py jump failing --seed 3
+    python benchmarks/verdicts.py jump failing --seeds 3 4 5
 
 Attainable targets are the outputs of fresh designs, as values and as ranges around them. Impossible ones lie beyond
-the true extreme in some direction, four in five of them by only 1 to 5% of y's spread, or in a gap that y jumps over.
+the true extreme in some direction, four in five of them by only 1 to 5% of y's spread, or in a gap that y jumps over,
+or are curves bent 1 to 7% away from the nearest that can be made.
 For stack-10, nine hand-drawn spectra are also solved beside SciPy on `predict`. All figures are in %.
 """
 
 import argparse
+import itertools
 import time
 import warnings
 from pathlib import Path
@@ -203,16 +205,16 @@ def hand_drawn(problem, model, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("problems", nargs="*", default=list(TRAPS), help=", ".join(TRAPS))
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10])
     parser.add_argument("--keep", type=Path, help="a folder for the fitted models, which are then not fitted again")
     options = parser.parse_args()
     rows = {}
     with quiet(), warnings.catch_warnings(action="ignore", category=bf.BackfoldWarning):
-        for name in options.problems:
-            model = fitted(TRAPS[name], options.seed, options.keep)
-            rows[name] = score(TRAPS[name], model, options.seed)
+        for name, seed in itertools.product(options.problems, options.seeds):
+            model = fitted(TRAPS[name], seed, options.keep)
+            rows[name, seed] = score(TRAPS[name], model, seed)
             if name == "stack-10":
-                print(hand_drawn(TRAPS[name], model, options.seed), end="\n\n")
+                print(hand_drawn(TRAPS[name], model, seed), end="\n\n")
     print(pd.DataFrame(rows).T.infer_objects().to_string(float_format="{:.3g}".format, na_rep=""))
 
 
