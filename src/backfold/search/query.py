@@ -88,7 +88,7 @@ class Setting:
         y, variance, extrapolation = self.surrogate.predict(x, quick=False)
         beyond = (y - y.clamp(*self.support.usual_outputs)) / RECORD
         beyond = beyond if records is None else beyond * records[:, None, None]
-        variance = variance + self.surrogate.least_variance * (1 + self.support.bounds_touched(x))
+        variance = variance + self.surrogate.least_variance * (1 + self.support.bounds_touched(x) / 2)
         return Prediction(y, variance * self.inflation * (1 + beyond.square()) + LEAST_VARIANCE, extrapolation)
 
     def _in_goals_terms(self, x: Tensor, prediction: Prediction, recall: bool = True) -> Prediction:

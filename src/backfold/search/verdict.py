@@ -131,6 +131,8 @@ class Judge:
         # Along a curve, most of the model's errors cancel in the design.
         carried = (setting.carry_over * y.shape[-1] / self._points).clamp(max=1)
         doubt = HAZARDS[hazards.long()].maximum((~goal.ranged & (own_error * carried.sqrt() > GOOD)) * Reason.ROUGH)
+        assert setting.support is not None
+        doubt = doubt.maximum(setting.support.skips(goal.low - self.exact, goal.high + self.exact) * Reason.JUMP)
         # Nor does a search on a failed fit show anything to be out of reach.
         found, doubt = (
             found.masked_fill(self.unlearned & (found == Reason.MISSED), Reason.FAILED_FIT),

@@ -19,6 +19,15 @@ WELL = 0.04  # ...this share of y's spread
 PIECES = 6  # of the way from a design to a run
 SUSPECTS = 2  # runs to which that way is walked
 SURVEYED = 400
+BESIDE = 6  # values of the runs on each side of a gap, which together must span less than it
+
+
+def is_skipped(y: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Which ranges (targets,) lie in a gap that one output's values y (runs,) leap over."""
+    y = y[~y.isnan()].sort().values
+    above = torch.searchsorted(y, low.to(y).contiguous())
+    first, below, above, last = (y[(above + step).clamp(0, len(y) - 1)] for step in (-1 - BESIDE, -1, 0, BESIDE))
+    return (below < low) & (high < above) & (above - below > (below - first + last - above).clamp(min=CHANGE))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from torch import Tensor
 from backfold.learning.coverage import NEIGHBOURS, Coverage
 from backfold.learning.rows import Rows
 from backfold.spaces.space import Space
-from backfold.surrogates.jumps import SURVEYED, Slopes
+from backfold.surrogates.jumps import SURVEYED, Slopes, is_skipped
 from backfold.surrogates.surrogate import Surrogate
 from backfold.surrogates.validation import Validation
 
@@ -126,6 +126,13 @@ class Support:
             near = distances <= 1.1 * self.coverage.nearest(x, WITNESSES)[0][:, -1:]
             hazards[(self.failures.y[rows] & near[..., None]).any(1)] = Hazard.FAILURES
         return Untested(variance.view(shape), hazards.view(shape))
+
+    def skips(self, low: Tensor, high: Tensor) -> Tensor:
+        """Which ranges (targets, width) a jump leaps over, however gently the surrogate draws it."""
+        found = torch.zeros_like(low, dtype=torch.bool)
+        for output in self.jumps.nonzero()[:, 0]:
+            found[:, output] = is_skipped(self.runs.y[:, output], low[:, output], high[:, output])
+        return found
 
     def bounds_touched(self, x: Tensor) -> Tensor:
         """(..., 1): in how many continuous parameters a design lies on a bound, with runs on one side of it only."""
