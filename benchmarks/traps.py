@@ -302,6 +302,32 @@ class Cell(Plain):
         return self.exact(x) * rng.normal(1, 0.002, (len(x), 2))
 
 
+class Binding(Plain):
+    """A receptor's response to 24 doses, with an inhibitor that takes over at high ones."""
+
+    name, runs, doses = "binding", 90, np.linspace(-3, 3, 24)
+    y_names = tuple(f"{dose:.2f}" for dose in doses)
+    parameters = between(potency=(-1.5, 0), steepness=(0.7, 1.8), top=(0.6, 1.2), inhibition=(1, 2.5))
+
+    def forward(self, x, rng):
+        potency, steepness, top, inhibition = x.T[..., None]
+        return top / (1 + 10 ** (steepness * (potency - self.doses))) / (1 + 10 ** (self.doses - inhibition))
+
+
+class Linkage(Plain):
+    """Where the middle of a four-bar linkage's coupler lies. Some lengths cannot be put together."""
+
+    name, runs, y_names = "linkage", 5000, ("along", "up")
+    parameters = between(crank=(0.2, 0.5), coupler=(0.6, 1.2), rocker=(0.5, 1), angle=(0.3, 2.8))
+
+    def forward(self, x, rng):
+        crank, coupler, rocker, angle = x.T
+        pin = crank * np.exp(1j * angle)
+        cosine = (coupler**2 + abs(1 - pin) ** 2 - rocker**2) / (2 * coupler * abs(1 - pin))
+        middle = pin + coupler / 2 * np.exp(1j * (np.angle(1 - pin) + np.arccos(cosine.clip(-1, 1))))
+        return np.where(abs(cosine[:, None]) < 1, np.column_stack([middle.real, middle.imag]), np.nan)
+
+
 class Sampled(Plain):
     """Another problem, at random runs."""
 
@@ -323,6 +349,6 @@ TRAPS = {
         Sampled(Stack(10, transmit=True), 10_000),
         Sampled(Stack(20, transmit=True), 8192),
         *(Cantilever(), PipeFlow(), Measured(), Sampled(ENGINEERING["amplifier"], 100)),
-        *(Notch(), Strut(), Throw(), Cell()),
+        *(Strut(), Throw(), Notch(), Cell(), Binding(), Linkage()),
     )
 }

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import backfold as bf
 from backfold.spaces.dataset import Declared, prepare_dataset
 from backfold.spaces.relations import find_relations
+from backfold.surrogates.jumps import is_skipped
 
 FAULTS = Path(__file__).with_name("faults")
 QUICK = {"method": "tandem", "effort": 0.08}
@@ -201,6 +203,15 @@ def test_no_value_inside_a_jump_gets_a_yes(surrogate):
     beside = model.solve(wanted := np.r_[0.3:0.7:10j, 2.3:2.7:10j])
     assert beside.reachable.mean() >= 0.5
     assert (abs(truth(beside.x[:, 0]) - wanted)[beside.reachable] < 0.2).all()
+
+
+def test_a_gap_in_the_runs_outputs_is_told_from_their_usual_spacing():
+    for seed in range(5):
+        y = torch.from_numpy(cube(200, seed)[:, 0])
+        asked = torch.tensor([-0.5, 0.3, 0.55, 0.9, 1.2, 2.5], dtype=torch.float64)
+        assert not is_skipped(y, asked, asked).any()
+        assert is_skipped(y + 0.5 * (y > 0.5), asked, asked).tolist() == [False, False, True, True, False, False]
+        assert not is_skipped(y + 0.5 * (y > 0.5), asked, asked + 0.6).any()
 
 
 def test_a_steep_stretch_that_the_runs_confirm_is_no_jump():

@@ -22,6 +22,7 @@ BIN, MOST_BINS = 4, 128
 PROBES = 64
 LEAST_VARIANCE = 5e-11  # below which the rounding of a design, and of the model itself, takes over
 RECORD = 0.12  # of y's spread: going so far beyond the runs doubles the variance
+PER_BOUND = 3  # how many times the least variance each bound adds, since a network's errors grow towards corners
 PRICE = 10  # spreads of an objective that missing the goal by one spread is worth, in choosing where to start
 
 
@@ -88,7 +89,7 @@ class Setting:
         y, variance, extrapolation = self.surrogate.predict(x, quick=False)
         beyond = (y - y.clamp(*self.support.usual_outputs)) / RECORD
         beyond = beyond if records is None else beyond * records[:, None, None]
-        variance = variance + self.surrogate.least_variance * (1 + self.support.bounds_touched(x) / 2)
+        variance = variance + self.surrogate.least_variance * (1 + PER_BOUND * self.support.bounds_touched(x))
         return Prediction(y, variance * self.inflation * (1 + beyond.square()) + LEAST_VARIANCE, extrapolation)
 
     def _in_goals_terms(self, x: Tensor, prediction: Prediction, recall: bool = True) -> Prediction:

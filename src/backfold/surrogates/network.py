@@ -120,7 +120,7 @@ class NetworkSurrogate(Surrogate):
     @property
     def least_variance(self) -> Tensor:
         """A learned variance has dips of its own, which say nothing about the error."""
-        return (self.uncertainty_network.typical * self.calibration - self.noise).relu() * self.varies
+        return (self.uncertainty_network.typical * self.calibration - self.noise).relu() * self.varies / 2
 
     def _mean(self, features: Tensor) -> Tensor:
         return (self.detail or self.sketch)(features)[0]
