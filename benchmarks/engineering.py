@@ -46,6 +46,30 @@ class Peaks(Problem):
         return b[0] * np.exp(-b[1] * t) + first + second
 
 
+class Decays(Problem):
+    """Two exponential decays and a constant, at 33 times (Osborne, 1972)."""
+
+    name = "decays"
+    parameters = numbered("b", (0, 0.1, -4, 0.05, 0.05), (10, 4, -0.1, 1, 1))
+    time = np.arange(33)
+    y_names = tuple(map(str, time))
+
+    def forward(self, x, rng):
+        b = x.T[..., None]
+        return b[0] + b[1] * np.exp(-b[3] * self.time) + b[2] * np.exp(-b[4] * self.time)
+
+
+class Resonance(Problem):
+    """The swing of a driven pendulum, which is large only in a narrow band where the drive matches its length."""
+
+    name, y_names = "resonance", ("swing",)
+    parameters = between(length=(0.6, 1.4), drive=(1.5, 5.5))
+
+    def forward(self, x, rng):
+        ratio = x[:, 1:] / np.sqrt(9.81 / x[:, :1])
+        return 1 / np.hypot(1 - ratio**2, 0.08 * ratio)
+
+
 class Wing(Problem):
     """The weight of a light aircraft's wing (Forrester et al., 2008)."""
 

@@ -32,7 +32,7 @@ RESULTS = {
         "model",
         "x_space y_space surrogate inverse calibration noise held_out validation support language narrowed setting",
     ),
-    bf.Designs: ("designs", "targets x_space question settled"),
+    bf.Designs: ("designs", "targets x_space question settled deviation"),
     bf.Draws: ("draws", "x_space y_space fit"),
     Summary: ("summary", ""),
     Diagnostics: ("diagnostics", ""),

@@ -21,6 +21,8 @@ from .model.model import Model as Model
 from .model.model import load as load
 from .notes import BackfoldWarning as BackfoldWarning
 from .optimization import improve as improve
+from .optimization import optimize as optimize
+from .optimization import suggest as suggest
 from .posterior.draws import Draws as Draws
 from .reports.page import report as report
 from .simulation import simulate as simulate

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import backfold as bf
-from backfold.optimization import search
 
 ARM = bf.problems.get("arm")
 
@@ -21,7 +20,7 @@ def test_a_larger_budget_continues_and_repeats_only_one_run(model, targets, coun
 def test_a_search_that_would_now_go_another_way_pays_nothing_again(model, targets, counted, folder, monkeypatch):
     simulator = counted()
     first = bf.improve(model, targets, simulator, 3, runs="runs.csv", workers=0)
-    monkeypatch.setattr(search, "FIRST_RADIUS", 1e-3)
+    monkeypatch.setattr("backfold.optimization.choice.DESCENT_STEPS", 1)
     assert bf.improve(model, targets, simulator, 3, runs="runs.csv", workers=0).history.equals(first.history)
     assert len(simulator.designs) == len(first.runs) + 1
 

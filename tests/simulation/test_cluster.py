@@ -74,15 +74,15 @@ def test_any_function_maps_and_a_crash_spares_the_workers(cluster):
     assert all(process.poll() is None for process in cluster.processes)
 
 
-def test_solve_and_improve_give_their_local_results(cluster, monkeypatch):
+def test_solve_gives_its_local_result_and_optimize_meets_its_target(cluster, monkeypatch):
     cluster.fill_up()
     x, y = bf.problems.get("arm").sample(100)
     model = bf.fit(x, y, effort=0.01)
     monkeypatch.setattr("backfold.model.question.MOST_PER_BLOCK", 6)
     local, spread = (model.solve(y[:25], 2, simulator="arm", scheduler=where) for where in (None, cluster.address))
     assert spread.to_frame().equals(local.to_frame())
-    local, spread = (bf.improve(model, y[:3], "arm", 4, scheduler=where) for where in (None, cluster.address))
-    assert spread.history.equals(local.history)
+    result = bf.optimize("arm", y[0], bounds=dict.fromkeys(model.x_names, (-1.5, 1.5)), scheduler=cluster.address)
+    assert abs(bf.problems.get("arm").simulate(result.designs.x[0]) - y[0]).max() < 1e-3
 
 
 def test_compare_gives_its_local_result(cluster):

@@ -14,11 +14,13 @@ from backfold.cli.export import export
 from backfold.cli.fit import fit
 from backfold.cli.improve import improve
 from backfold.cli.info import info
+from backfold.cli.optimize import optimize
 from backfold.cli.predict import predict
 from backfold.cli.report import report
 from backfold.cli.sample import sample
 from backfold.cli.simulate import simulate
 from backfold.cli.solve import solve
+from backfold.cli.suggest import suggest
 from backfold.errors import InputError
 from backfold.notes import outliving_readers, plain_warnings
 
@@ -41,6 +43,8 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     export,
     compare,
     simulate,
+    suggest,
+    optimize,
     improve,
     continue_,
     bench,

@@ -35,6 +35,8 @@ class Designs:
         Whether `y`, `error` and the verdicts come from the true simulator.
     yields
         (targets, proposals), under a tolerance: the share of made parts that will meet all ranges.
+    deviation
+        (targets, proposals, coordinates), if simulated: the standard deviation of y as an estimate from noisy runs.
     """
 
     x: Array
@@ -43,6 +45,7 @@ class Designs:
     question: Question
     simulated: bool = False
     yields: Array | None = None
+    deviation: Array | None = field(default=None, kw_only=True)
     settled: Array | None = field(
         default=None, kw_only=True
     )  # (targets, proposals): verdicts known from elsewhere, or ""
@@ -162,14 +165,15 @@ class Designs:
     @cached_property
     def _intervals(self) -> Array:
         ends = np.stack([self.y, self.y])
-        for judgement in () if self.simulated else self._judgements():
+        for judgement in () if self.simulated and self.deviation is None else self._judgements():
             ends[:, judgement.rows] = judgement.outputs[1:]
         return ends
 
     def _judgements(self, chosen: Array | None = None) -> Iterator[Judgement]:
         for rows in self.question.blocks(self.x.shape[1]):
             if len(rows := rows if chosen is None else rows[np.isin(rows, chosen)]):
-                yield Judgement(self.question, rows, self.x[rows], self.y[rows] if self.simulated else None)
+                y, deviation = self.y[rows] if self.simulated else None, self.deviation
+                yield Judgement(self.question, rows, self.x[rows], y, None if deviation is None else deviation[rows])
 
     def _shown(self) -> pd.DataFrame:
         outputs = self.y.shape[-1]

@@ -30,12 +30,16 @@ def simulated_coordinates(question: Question, x: Array, y: Array) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """Of the designs x (rows, proposals, D) for these rows of the targets. `true_y` is the simulator's, if it ran."""
+    """Of the designs x (rows, proposals, D) for these rows of the targets. `true_y` is the simulator's, if it ran.
+
+    With a `deviation` (rows, proposals, width), the verdict on `true_y` allows for that in place of the model's error.
+    """
 
     question: Question
     rows: Array
     x: Array
     true_y: Array | None
+    deviation: Array | None = None
 
     @cached_property
     def _setting(self) -> Setting:
@@ -54,6 +58,9 @@ class Judgement:
     @default_torch()
     def _expected(self) -> tuple[Tensor, Tensor]:
         """The goal's coordinates (proposals, rows, width), and the model's variance for them."""
+        if self.true_y is not None and self.deviation is not None:
+            variance = torch.from_numpy(self.deviation).transpose(0, 1).square()
+            return simulated_coordinates(self.question, self.x, self.true_y), variance
         y, variance, _ = self._predicted[0]
         if self.true_y is not None:
             return simulated_coordinates(self.question, self.x, self.true_y), variance
@@ -99,7 +106,7 @@ class Judgement:
         """The `Reason` (proposals, rows, width) of each coordinate's requirement."""
         y, variance = self._expected
         if self.true_y is not None:
-            return self._judge.of_simulated(y, variance.double())
+            return self._judge.of_simulated(y, variance.double(), is_estimate=self.deviation is not None)
         return self._judge.of_predicted(self._coordinates, y, variance, self._predicted[1])
 
     @cached_property
@@ -108,7 +115,7 @@ class Judgement:
         (y, variance), space = self._expected, self.question.model.y_space
         noise = variance.minimum(self._padded(self.question.model.surrogate.noise))
         reach = (HEAVY_QUANTILE**2 * (variance - noise) + NORMAL_QUANTILE**2 * noise).sqrt()
-        reach = reach * (self.true_y is None)
+        reach = reach * (self.true_y is None or self.deviation is not None)
         reach[..., : space.width] *= torch.from_numpy(~space.categorical) * self.question.model.surrogate.varies
         reach[..., space.width :] *= variance[..., space.width :] > 2 * ROUNDING  # a formula of parameters is exact
         y = y if self.question.specification.response is None else self._judge.query.goal.unwrapped(y)

@@ -1,6 +1,7 @@
-"""Improving designs with runs of the true simulator."""
+"""Spending runs of the true simulator well: one rule for choosing them, and one loop around it."""
 
-from backfold.optimization.loop import improve
+from backfold.optimization.optimize import improve, optimize
 from backfold.optimization.result import Improvement
+from backfold.optimization.suggest import suggest
 
-__all__ = ["Improvement", "improve"]
+__all__ = ["Improvement", "improve", "optimize", "suggest"]

@@ -1,213 +1,173 @@
-"""The loop: every open target asks for one design, the simulator runs them all, and each learns from its run."""
+"""The loop: whenever a worker is free, the target with the fewest calls gets its next run."""
 
-import hashlib
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
-from functools import partial
-from itertools import compress
-from pathlib import Path
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from backfold.data.arrays import Array
-from backfold.data.files import PathLike
-from backfold.errors import InputError, listing, require_count, require_positive
-from backfold.learning.networks import to_arrays
+from backfold.data.parameter import Parameter
+from backfold.errors import InputError
 from backfold.learning.runtime import threads
-from backfold.model.model import Model
 from backfold.model.simulator import Simulator
-from backfold.notes import note
-from backfold.optimization.aim import Aim
-from backfold.optimization.ledger import MOST_CALLS, Ledger, Run, design_key, first_number
-from backfold.optimization.result import Improvement
-from backfold.optimization.search import Search
-from backfold.search.query import Query
-from backfold.search.region import Region
-from backfold.search.solver import Solver
-from backfold.search.targets import Targets, read_targets
-from backfold.simulation import Evaluator, Journal, Workers
-from backfold.simulation.run_table import RunFiles, run_table
-from backfold.spaces.space import Space, as_choice
+from backfold.notes import note, progress
+from backfold.optimization.evidence import Evidence
+from backfold.optimization.numbering import MOST_CALLS, first_number, first_numbers
+from backfold.optimization.planner import Planner
+from backfold.optimization.standing import Standing
+from backfold.simulation import Evaluator, Journal, Runs
+from backfold.simulation.description import to_y_names
+from backfold.spaces.space import as_choice
 
-OTHER_PROPOSALS = 8
-HOPELESS = 20  # failed runs without a success, over at least three calls, that show a broken simulator
-MOST_CELLS = 100_000_000
+HOPELESS = 20  # failed runs without a success that show a broken simulator
 SECONDS_BETWEEN_NOTES = 5
 
 
-def improve(
-    model: Model,
-    targets: Any,
-    simulator: Any,
-    budget: int = 30,
-    *,
-    runs: PathLike | None = None,
-    good_enough: float | None = None,
-    weights: Any = None,
-    fixed: Any = None,
-    bounds: Any = None,
-    constraints: str | Sequence[str] | None = None,
-    seed: int = 0,
-    workers: int = 1,
-    scheduler: str | None = None,
-    time_limit: float | None = None,
-    retry_failed: bool = False,
-    same_simulator: bool = False,
-) -> Improvement:
-    """The best design for each target that at most `budget` calls of the true simulator can find.
+@dataclass
+class Loop:
+    """`identity` stands for the fitted model, if there is one, and `first` (targets, D) are its designs.
 
-    Parameters
-    ----------
-    targets, weights, fixed, bounds, constraints
-        As for `Model.solve`.
-    simulator
-        A problem, its name or file, or a function of the model's parameters.
-    budget
-        The most calls for each target.
-    runs
-        A table to write all runs to. Each is saved beside it as it finishes, so that the same call continues.
-    good_enough
-        The mean squared error, in y's units, at which a target stops. By default it stops when every range holds
-        and the miss is below 0.01% of y's spread.
-    seed, workers, scheduler, time_limit, retry_failed, same_simulator
-        As for `simulate`.
-
-    >>> improve(model, {"cie_x": 0.3, "cie_y": 0.5}, "solver.toml", budget=20, runs="more.csv").designs
+    `numbers` and `reasons` have an entry for each of the evidence's runs; a run from a table has the number -1.
     """
-    if not isinstance(model, Model):
-        raise InputError(f"improve needs a model from fit or load, not a {type(model).__name__}.")
-    require_count("budget", budget)
-    if good_enough is not None:
-        require_positive("good_enough", good_enough)
-    wanted = read_targets(targets, model.language)
-    if others := [*wanted.settings, *(formula.text for formula in wanted.formulas)]:
-        raise InputError(
-            f"improve takes targets on outputs only; leave out {listing(others)}, or fix a parameter with fixed."
-        )
-    if budget > (most := min(MOST_CALLS, MOST_CELLS // (len(wanted) * (model.x_space.width + model.y_space.width)))):
-        raise InputError(f"The budget can be at most {most:,} for {len(wanted):,} such targets; ask for less.")
-    truth = Simulator.bind(simulator, model.x_space, model.y_space)
-    evaluator = Evaluator(truth.problem, seed, Workers(workers, scheduler), time_limit)
-    files = None if runs is None else RunFiles(Path(runs))
 
-    setting = model.setting(fixed, bounds, constraints, seed)
-    first = model.solve(wanted, weights=weights, fixed=fixed, bounds=bounds, constraints=constraints, seed=seed)
-    goal = first.question.specification.goal(wanted)
-    solver = Solver(model.inverse.propose, OTHER_PROPOSALS)
-    identity = _identity(model)
-    numbers: list[int] = []
-    starters: dict[int, Callable[[Array], Search]] = {}  # equal targets share one search
-    searches: dict[int, Search] = {}
-    for row, design in enumerate(first.x[:, 0]):
-        target, shares = wanted[row : row + 1], goal.weights[row].double().numpy()
-        numbers.append(first_number((identity, _question(target, shares, setting.region))))
-        aim = Aim.of(target, shares, model.y_space, good_enough)
-        starters[numbers[-1]] = partial(Search, aim, Query(goal[row : row + 1], setting), solver)
-        searches.setdefault(numbers[-1], starters[numbers[-1]](design))
+    evidence: Evidence
+    simulator: Simulator
+    evaluator: Evaluator
+    budget: int
+    journal: Journal | None = None
+    identity: str = ""
+    first: Array | None = None
+    may_be_noisy: bool = True
+    parts: list[Runs] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+    paid: int = 0
+    accounts: list[int] = field(init=False)  # each target's first number
+    _taken: set[int] = field(default_factory=set)
+    _calls: Counter[int] = field(default_factory=Counter)
+    _pending: dict[int, Array] = field(default_factory=dict)
+    _resting: set[int] = field(default_factory=set)
+    _view: object = None
 
-    with ExitStack() as stack:
-        journal = None
-        if files is not None:
-            journal = stack.enter_context(Journal(files.journal, truth.problem, seed, same_simulator))
-            journal.retry_failed = retry_failed
-            files.require_ours(journal)
-        ledger = Ledger(truth, stack.enter_context(closing(evaluator)), journal)
+    def __post_init__(self) -> None:
+        # The targets cannot be read until the outputs have names. The first one pays for the runs until then.
+        brief = self.evidence.brief
+        self._unread = first_number((str(brief.targets), brief.maximize, brief.minimize))
+        self.accounts, self._planner = [self._unread], Planner(self.evidence)
 
-        def keep_runs() -> pd.DataFrame:
-            table = run_table(truth.problem, ledger.runs, model.y_names)
-            if files is not None and journal is not None:
-                files.write(table, truth.problem, journal)
-            return table
+    def enter(self, runs: Runs) -> None:
+        """Take in runs in the simulator's columns."""
+        evidence, problem = self.evidence, self.simulator.problem
+        if len(evidence.worked) and not problem.y_names:  # by now, other outputs are one run's failure
+            runs = runs.named(tuple(column.name for column in evidence.outputs)).with_width(len(evidence.outputs))
+        self.parts.append(runs)
+        if not evidence.outputs and not runs.failed.all():
+            self._name_outputs(runs)
+        x = runs.x[:, np.argsort(self.simulator.x_order)]
+        y = runs.y if evidence.model is None else self.simulator.outputs(runs.y)
+        known = np.ones(len(x), bool)
+        for column, cells in zip(evidence.x_space.columns, x.T, strict=True):
+            known &= [not column.choices or as_choice(cell, column.choices) in column.choices for cell in cells]
+        if known.any():
+            evidence.add(x[known], y[known])
+        self.numbers += runs.numbers[known].tolist()
+        self.reasons += runs.reasons[known].tolist()
+        for number in set(runs.numbers.tolist()) - self._taken - {-1}:
+            self._take(number)
 
+    def run(self) -> None:
+        """Until every target is met, has spent its budget, or has nothing left to try."""
+        noted, count = time.monotonic(), len(self.evidence.question.targets) if self.evidence.has_question else 1
+        with progress(f"Simulating {self.simulator.problem.name}", self.budget * count) as advance:
+            while self._fill() or self._pending:
+                for runs in self.evaluator.collect(self.journal):
+                    del self._pending[int(runs.numbers[0])]
+                    self.paid += 1
+                    self.enter(runs)
+                    advance(1)
+                if time.monotonic() > noted + SECONDS_BETWEEN_NOTES and self.evidence.has_question and self.numbers:
+                    note(self._progress())
+                    noted = time.monotonic()
+
+    def owner(self, number: int) -> int:
+        """The first number of the target that paid for a run."""
+        first = number - number % MOST_CALLS
+        return self.accounts[0] if first == self._unread else first
+
+    def _name_outputs(self, runs: Runs) -> None:
+        names = to_y_names(runs.names or runs.y.shape[1], self.simulator.problem.x_names)
         try:
-            with closing(evaluator):
-                if earlier := _allowed(ledger.before(searches), setting.region):
-                    _take_up(earlier, searches, starters, ledger, model.y_space)
-                _run_rounds(searches, ledger, budget)
-        except KeyboardInterrupt:
-            if journal is not None and not journal.runs.failed.all():
-                keep_runs()
-                note("Repeat the command to continue.")
-            raise
-        result = Improvement.of(model, first, [searches[number] for number in numbers], keep_runs())
-    note(f"{result.summary()} {ledger.paid:,} calls were new.")
-    return result
+            self.evidence.name_outputs(tuple(map(Parameter, names)))
+        except InputError as error:
+            if runs.names:
+                raise
+            raise InputError(f"{error} To name a function's outputs, return a dict, or give outputs or -y.") from None
+
+    def _fill(self) -> bool:
+        """Give every idle worker a run, and say whether any was started."""
+        if self.accounts == [self._unread] and self.evidence.has_question:
+            self.accounts = first_numbers(self.evidence.question, self.identity)
+            self._calls = Counter(map(self.owner, self._taken))
+        if self.paid >= HOPELESS and not len(self.evidence.worked):
+            return False
+        if (view := (self.evidence.has_question and self.evidence.question, self.evidence.is_noisy)) != self._view:
+            self._view, self._resting = view, set()  # a new scale, or noise, may undo a hit
+        targets = {account: target for target, account in reversed(list(enumerate(self.accounts)))}
+        started = False
+        while self.evaluator.idle and (
+            waiting := [a for a in targets if a not in self._resting and self._calls[a] < self.budget]
+        ):
+            account = min(waiting, key=lambda account: (self._calls[account], targets[account]))
+            with threads(1):
+                x = self._design(targets[account], self._calls[account])
+            if x is None:
+                self._resting.add(account)
+                continue
+            number = next(number for number in range(account, account + MOST_CALLS) if number not in self._taken)
+            self._take(number)
+            self._pending[number], started = x, True
+            self.evaluator.start(number, x[self.simulator.x_order].astype(self.simulator.problem.x_dtype))
+        return started
+
+    def _design(self, target: int, calls: int) -> Array | None:
+        evidence, pending = self.evidence, list(self._pending.values())
+        standing = evidence.standing(target) if evidence.has_question and self.numbers else None
+        is_met = standing is not None and evidence.is_informed and standing.is_met
+        if self.first is not None and not (calls or is_met or _is_among(self.first[target], evidence.x, pending)):
+            return self.first[target]
+        if standing is not None and self._needs_repeat(standing, is_met or calls == self.budget - 1):
+            return evidence.x[standing.best]
+        if is_met:
+            return None
+        return self._planner.next(target, pending, from_the_middle=not evidence.brief.has_objective)
+
+    def _needs_repeat(self, standing: Standing, is_ending: bool) -> bool:
+        """One repeated run shows whether the simulator is noisy, and so whether a good run was merely lucky."""
+        evidence = self.evidence
+        if not self.may_be_noisy or evidence.is_noisy is not None or not standing.usable.any():
+            return False
+        if standing.is_met and standing.feasible[standing.best] and standing.goal.valued.sum() > 1:
+            return False  # noise does not hit several values at once
+        tried = [*self._pending.values(), *evidence.x[np.array(self.reasons) != ""]]
+        if any(_is_among(x, evidence.x) for x in self._pending.values()) or _is_among(evidence.x[standing.best], tried):
+            return False
+        return is_ending or (evidence.brief.has_objective and evidence.is_informed)
+
+    def _take(self, number: int) -> None:
+        self._taken.add(number)
+        self._calls[self.owner(number)] += 1
+
+    def _progress(self) -> str:
+        standings = [self.evidence.standing(target) for target in range(min(len(self.accounts), 100))]
+        first, text = standings[0], f"{self.paid:,} new calls"
+        if len(standings) == first.objectives.shape[1] == 1 and first.feasible.any():
+            name = first.specification.objectives[0].formula.text
+            return f"{text}; the best design has {name} = {first.objectives[first.best, 0]:.5g}."
+        error = np.median([standing.errors[standing.best] for standing in standings])
+        return f"{text}; the {'median ' * (len(standings) > 1)}true error is {error:.3g}."
 
 
-def _take_up(
-    earlier: Sequence[Run],
-    searches: dict[int, Search],
-    starters: Mapping[int, Callable[[Array], Search]],
-    ledger: Ledger,
-    y_space: Space,
-) -> None:
-    """Try the model's designs, and let each search go on from its best earlier run where that is better."""
-    y = y_space.encode(np.array([run.y for run in earlier]))
-    best = {
-        first: int(np.nan_to_num(search.aim.miss(y) ** 2 @ search.aim.weights, nan=np.inf).argmin())
-        for first, search in searches.items()
-    }
-    unmet = {first: search for first, search in searches.items() if not search.aim.is_met(y[best[first]])}
-    for first, run in ledger.run({first: x for first in unmet if (x := unmet[first].ask()) is not None}).items():
-        searches[first].tell(run)
-    for first, row in best.items():
-        tried = searches[first]
-        if first not in unmet or (not tried.is_met and tried.aim.misfit(y[row]) < tried.points[0].misfit):
-            searches[first] = starters[first](earlier[row].x)
-            searches[first].ask()
-            for run in (*tried.runs, earlier[row]):
-                searches[first].tell(run)
-
-
-def _allowed(runs: Sequence[Run], region: Region) -> list[Run]:
-    """The runs that keep to the bounds, steps, choices and constraints."""
-    space = region.space
-    labelled = [(index, column.choices) for index, column in enumerate(space.columns) if column.choices]
-    if not (runs := [run for run in runs if all(as_choice(run.x[index]) in known for index, known in labelled)]):
-        return []
-    x = space.encode(np.array([run.x for run in runs]))
-    allowed = abs(x - space.encode(space.decode(x))).max(axis=1) < 1e-12
-    allowed &= ~x[:, region.banned].any(axis=1)
-    if region.constraints:
-        excess = np.vstack([region.linearise(block)[0] for block in np.array_split(x, 1 + len(x) // 256)])
-        allowed &= ~region.broken(excess).any(axis=1)
-    return list(compress(runs, allowed))
-
-
-def _run_rounds(searches: dict[int, Search], ledger: Ledger, budget: int) -> None:
-    """`searches` are keyed by the number of their first run."""
-    noted, waiting = time.monotonic(), searches
-    for call in range(budget):
-        with threads(1):
-            asked = {first: search.ask() for first, search in waiting.items() if len(search.runs) < budget}
-        designs = {first + len(searches[first].runs): x for first, x in asked.items() if x is not None}
-        waiting = {first: searches[first] for first, x in asked.items() if x is not None}
-        if not waiting or (call >= 3 and ledger.paid >= HOPELESS and not ledger.has_worked):
-            return
-        for number, run in ledger.run(designs).items():
-            waiting[number - number % MOST_CALLS].tell(run)
-        if time.monotonic() > noted + SECONDS_BETWEEN_NOTES:
-            noted, met = time.monotonic(), sum(search.is_met for search in searches.values())
-            error = np.median([search.errors[search.best] for search in searches.values()])
-            note(
-                f"Call {call + 1} of {budget}: median true error {error:.3g}; {met:,} of {len(searches):,} targets met."
-            )
-
-
-def _identity(model: Model) -> str:
-    """The same for a model and for its file, and another after a new fit."""
-    digest = hashlib.blake2b(model.y_space.centre.tobytes() + model.y_space.scale.tobytes())
-    for network in (model.surrogate, model.inverse):
-        for weights in to_arrays(network).values():
-            digest.update(weights.tobytes())
-    return digest.hexdigest()
-
-
-def _question(target: Targets, weights: Array, region: Region) -> object:
-    """All that makes one target's search differ from another's, as plain values."""
-    limits = region.space.limits.tolist(), [column.step and float(column.step) for column in region.space.columns]
-    rules = region.banned.tolist(), sorted(constraint.text for constraint in region.constraints)
-    return design_key(target.low[0]), design_key(target.high[0]), [f"{w:.3g}" for w in weights], limits, rules
+def _is_among(x: Array, *tables: Any) -> bool:
+    return any(len(designs) and (np.asarray(designs) == x).all(1).any() for designs in tables)

@@ -1,11 +1,30 @@
-"""Teaching a fitted model new runs, without the runs that it was fitted to."""
+"""The model that comes with a result."""
 
 from dataclasses import replace
 
+import pandas as pd
+
+from backfold.data.parameter import Parameter
 from backfold.learning.rows import Rows
 from backfold.learning.runtime import seeded
+from backfold.model.fitting import fit
 from backfold.model.model import Model
 from backfold.notes import note
+
+
+def fitted(table: pd.DataFrame, columns: tuple[Parameter, ...], seed: int) -> Model:
+    """A model of these runs alone, over the bounds that were searched."""
+    numbers = [column for column in columns if not column.choices]
+    return fit(
+        table.iloc[:, : len(columns)],
+        table.iloc[:, len(columns) :],
+        bounds={column.name: (column.low, column.high) for column in numbers},
+        steps={column.name: column.step or 0 for column in numbers},
+        log=[column.name for column in numbers if column.log],
+        categorical=[column.name for column in columns if column.choices],
+        keep_wild=True,
+        seed=seed,
+    )
 
 
 def updated(model: Model, new: Rows) -> Model:

@@ -1,6 +1,7 @@
-"""True error against simulator calls."""
+"""A search's progress against simulator calls."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,7 +10,34 @@ from matplotlib.ticker import MaxNLocator
 from backfold.data.arrays import Array
 from backfold.data.files import PathLike
 from backfold.reports.saving import save_figure
-from backfold.reports.style import COLOURS, panels
+from backfold.reports.style import COLOURS, literal, panels
+
+if TYPE_CHECKING:
+    from backfold.optimization import Improvement
+
+
+def plot_search(result: "Improvement", path: PathLike) -> Figure:
+    """The errors of the targets; with one objective its value in every call, and with several their front."""
+    names = [literal(objective.formula.text) for objective in result.designs.question.specification.objectives]
+    if not names:
+        return plot_improvement({"errors": result.errors}, path)
+    figure, (axes,) = panels(1, size=(7.5, 4))
+    axes.set_prop_cycle(color=COLOURS)
+    if len(names) > 1:
+        for front in result.designs.objectives:
+            axes.plot(front[:, 0], front[:, 1], "o")
+        axes.set(xlabel=names[0], ylabel=names[1])
+    else:
+        for _, calls in result.history.groupby("target"):
+            (line,) = axes.step(calls["call"], calls["best_objective"], where="post")
+            axes.plot(calls["call"], calls["objective"], ".", color=line.get_color(), alpha=0.4)
+        axes.set(xlabel="Simulator calls", ylabel=names[0])
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    title = "The best trade-offs among the runs" if len(names) > 1 else "Every run, and the best that keeps all limits"
+    axes.set_title(title, loc="left", fontsize="medium")
+    axes.grid(alpha=0.25)
+    save_figure(figure, path)
+    return figure
 
 
 def plot_improvement(curves: Mapping[str, Array], path: PathLike | None = None) -> Figure:

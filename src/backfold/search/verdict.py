@@ -181,7 +181,7 @@ class Judge:
         """(targets, width): how many coordinates the requirement has."""
         return self._pooled(torch.ones(self.requirements.shape), "sum")
 
-    def of_simulated(self, y: Tensor, variance: Tensor) -> Tensor:
+    def of_simulated(self, y: Tensor, variance: Tensor, is_estimate: bool = False) -> Tensor:
         """The same for true y. A value may be missed by the model's error, which found the design, up to 2%."""
         goal = self.query.goal
         miss, reach = self._pooled((y - goal.nearest(y)).square()).sqrt(), 2 * self._pooled(variance).sqrt()
@@ -189,7 +189,8 @@ class Judge:
             miss <= reach.maximum(self.exact).clamp(max=CLOSE_ENOUGH**0.5),
             miss > reach.maximum(self.exact).clamp(max=2 * GOOD),
         )
-        found = torch.where(goal.valued, on_value, _graded(goal.room(y) >= 0, goal.room(y) < 0))
+        margin = SURE * variance.sqrt() * is_estimate
+        found = torch.where(goal.valued, on_value, _graded(goal.room(y) >= margin, goal.room(y) < -margin))
         found = found.clamp(min=Reason.SIMULATED).masked_fill(y.isnan(), Reason.SIMULATOR_FAILED)
         return self._pooled(found * goal.asked, "amax")
 

@@ -45,7 +45,8 @@ class Runner:
         with seeder.restoring(), redirect_stdout(sys.stderr):
             run = self._together if chunk.together else self._in_turn
             y, reasons = run(chunk, seeder)
-        return Runs(chunk.numbers[: len(y)], chunk.x[: len(y)], y, reasons), time.perf_counter() - started
+        names = getattr(self.problem, "returned_names", ()) if (reasons == "").any() else ()
+        return Runs(chunk.numbers[: len(y)], chunk.x[: len(y)], y, reasons, names), time.perf_counter() - started
 
     def _together(self, chunk: Chunk, seeder: Seeder) -> tuple[Array, Array]:
         y, reason = self._call(chunk.x, seeder.start(int(chunk.numbers[0]), batched=True))

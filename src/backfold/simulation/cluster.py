@@ -45,9 +45,9 @@ class Cluster:
             ) from error
 
     @property
-    def capacity(self) -> int:
+    def places(self) -> int:
         self._count_workers()
-        return 2 * max(1, sum((self._threads or {}).values()))
+        return max(1, sum((self._threads or {}).values()))
 
     def start(self, item: Any, seconds: float | None) -> Any:
         self._require_connection()

@@ -1,5 +1,6 @@
 """Running a problem at given rows, whatever fails."""
 
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
@@ -21,6 +22,7 @@ from backfold.simulation.traits import batch_size, is_built_in
 from backfold.simulation.workers import ONE_WORKER, Workers
 
 LARGEST_CHUNK = 4096
+GRACE = 0.05  # of the time that a run took
 
 
 def evaluate(
@@ -48,7 +50,10 @@ def evaluate(
 
 
 class Evaluator:
-    """Runs one problem round after round. Its workers start when first needed, and stay until `close`."""
+    """Runs one problem, many rows with `run` or one at a time with `start` and `collect`.
+
+    Its workers start when first needed, and stay until `close`.
+    """
 
     def __init__(self, problem: Problem, seed: int, workers: Workers, time_limit: float | None) -> None:
         require_count("seed", seed, least=0)
@@ -66,14 +71,31 @@ class Evaluator:
         if len(missing := np.flatnonzero(~np.isin(numbers, parts[0].numbers))):
             with progress(f"Simulating {problem.name}", len(missing)) as advance:
                 for runs in self._finished(_Plan(numbers, x, missing, batch_size(problem))):
-                    if journal is not None:
-                        journal.add(runs)
-                    parts.append(runs)
+                    parts.append(self._kept(runs, journal))
                     advance(len(runs))
-                    if not self._failed_before and runs.failed.any():
-                        self._failed_before = True
-                        note(f"A run failed, and the others go on: {runs.reasons[runs.failed][0]}")
         return Runs.join(parts).latest().with_width(len(problem.y_names))
+
+    @property
+    def idle(self) -> int:
+        """How many workers have nothing to do."""
+        return self._started.idle
+
+    def start(self, number: int, x: Array) -> None:
+        """Hand one row to a worker."""
+        self._submit(Chunk(np.array([number]), x[None], together=False))
+
+    def collect(self, journal: Journal | None = None) -> Iterator[Runs]:
+        """The started runs that finish within a second, and those that follow them closely.
+
+        Waiting a moment costs little, and lets whoever chooses the next runs see all of these first.
+        """
+        pool, deadline, is_first = self._started, time.monotonic() + 1, True
+        while pool.in_flight and (found := next(pool.collect(max(deadline - time.monotonic(), 0)), None)):
+            chunk, outcome = found
+            runs, seconds = (self._lost(chunk, outcome), 0) if isinstance(outcome, Lost) else outcome
+            if is_first:
+                deadline, is_first = time.monotonic() + GRACE * seconds, False
+            yield self._kept(runs, journal)
 
     def confirm(self, journal: Journal) -> None:
         """Refuse a journal if this simulator does not give one of its finished runs again."""
@@ -92,18 +114,35 @@ class Evaluator:
         if self._pool is not None:
             self._pool.close()
 
-    def _finished(self, plan: "_Plan") -> Iterator[Runs]:
-        limit = self._runner.time_limit
+    @property
+    def _started(self) -> Pool:
         if self._pool is None:
-            isolated = limit is not None or not is_built_in(self._runner.problem)
+            isolated = self._runner.time_limit is not None or not is_built_in(self._runner.problem)
             self._pool = Pool(self._runner, self._workers, isolated)
-        pool = self._pool
+        return self._pool
+
+    def _submit(self, chunk: Chunk) -> None:
+        limit, rows_at_once = self._runner.time_limit, len(chunk.x) if chunk.together else 1
+        # The worker times each row itself; this later limit is for a row that never returns.
+        self._started.submit(chunk, chunk, None if limit is None else limit * rows_at_once + 2 * CHUNK_SECONDS)
+
+    def _lost(self, chunk: Chunk, outcome: Lost) -> Runs:
+        limit = self._runner.time_limit
+        return Runs.failures(chunk.numbers, chunk.x, too_slow(limit) if limit and outcome.late else outcome.reason)
+
+    def _kept(self, runs: Runs, journal: Journal | None) -> Runs:
+        if journal is not None:
+            journal.add(runs)
+        if not self._failed_before and runs.failed.any():
+            self._failed_before = True
+            note(f"A run failed, and the others go on: {runs.reasons[runs.failed][0]}")
+        return runs
+
+    def _finished(self, plan: "_Plan") -> Iterator[Runs]:
+        pool = self._started
         while plan or pool.in_flight:
             while pool.room and plan:
-                chunk = plan.take()
-                rows_at_once = len(chunk.x) if chunk.together else 1
-                # The worker times each row itself; this later limit is for a row that never returns.
-                pool.submit(chunk, chunk, None if limit is None else limit * rows_at_once + 2 * CHUNK_SECONDS)
+                self._submit(plan.take())
             for chunk, outcome in pool.collect():
                 if not isinstance(outcome, Lost):
                     runs, seconds = outcome
@@ -113,8 +152,7 @@ class Evaluator:
                 elif len(chunk.x) > 1:
                     plan.lost(chunk)
                 else:
-                    reason = too_slow(limit) if limit and outcome.late else outcome.reason
-                    yield Runs.failures(chunk.numbers, chunk.x, reason)
+                    yield self._lost(chunk, outcome)
 
 
 def check_time_limit(seconds: float | None, workers: Workers) -> None:

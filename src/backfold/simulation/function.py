@@ -12,6 +12,7 @@ from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing
 from backfold.problems.problem import Problem
 from backfold.simulation.chunk import as_outputs
+from backfold.simulation.runs import miscount
 from backfold.simulation.script import Script
 
 
@@ -19,6 +20,7 @@ class FunctionProblem(Problem):
     """Calls a function with the parameters by name if it names them all, and otherwise with one array.
 
     With `batch`, it gets up to that many rows at once. If it has an argument `rng`, it gets a generator.
+    If it returns a dict and no outputs are declared, its keys name them; an array under T gives T_1, T_2, ...
     """
 
     def __init__(
@@ -31,7 +33,16 @@ class FunctionProblem(Problem):
         self.origin, self.parameters, self.y_names, self.batch = origin, parameters, y_names, batch
         self.function = origin.load() if isinstance(origin, Script) else origin
         self.name = origin.name if isinstance(origin, Script) else getattr(origin, "__name__", "simulator")
-        self._by_name, self._takes_rng = self._convention()
+        self._by_name, self.takes_rng = self._convention()
+        self._layout: dict[Any, int] = {}  # of the first dict: each key, and how many numbers it has
+
+    @property
+    def returned_names(self) -> tuple[str, ...]:
+        return tuple(
+            f"{key}_{place + 1}" if count > 1 else str(key)
+            for key, count in self._layout.items()
+            for place in range(count)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FunctionProblem, (self.origin, self.parameters, self.y_names, self.batch)
@@ -45,7 +56,7 @@ class FunctionProblem(Problem):
     def _call(self, x: Array, rng: np.random.Generator) -> Array:
         """Outputs (rows, M) for a row (D,) or for rows (rows, D)."""
         rows = len(x) if self.batch else 1
-        extra = {"rng": rng} if self._takes_rng else {}
+        extra = {"rng": rng} if self.takes_rng else {}
         if not self._by_name:
             result = self.function(x.astype(float) if self._numeric else x.copy(), **extra)
         elif self.batch:
@@ -55,9 +66,13 @@ class FunctionProblem(Problem):
         else:
             result = self.function(**named_values(self.parameters, x), **extra)
         if isinstance(result, Mapping):
-            if not self.y_names or not set(self.y_names) <= result.keys():
-                raise InputError(f"returned a dict, so outputs must list names from {listing(result)}")
-            result = np.hstack([as_outputs(result[name], rows) for name in self.y_names])
+            if not (self.y_names or self._layout):
+                self._layout = {key: as_outputs(value, rows).shape[1] for key, value in result.items()}
+            if missing := [key for key in self.y_names or self._layout if key not in result]:
+                raise InputError(f"returned a dict of {listing(result)}, without {listing(missing)}")
+            result = np.hstack([as_outputs(result[key], rows) for key in self.y_names or self._layout])
+            if self._layout and result.shape[1] != sum(self._layout.values()):
+                raise InputError(miscount(result.shape[1], sum(self._layout.values())))
         elif self.batch and isinstance(result, tuple):  # `return height, reach` gives columns
             result = np.hstack([as_outputs(column, rows) for column in result])
         return as_outputs(result, rows)

@@ -107,7 +107,8 @@ class Journal:
     def add(self, runs: Runs) -> None:
         y = base64.b64encode(runs.y.astype("<f8").tobytes()).decode()
         reasons = {str(row): runs.reasons[row] for row in np.flatnonzero(runs.failed)}
-        self._append({"runs": runs.numbers.tolist(), "x": runs.x.tolist(), "y": y, "reasons": reasons})
+        names = {"names": runs.names} if runs.names else {}
+        self._append({"runs": runs.numbers.tolist(), "x": runs.x.tolist(), "y": y, "reasons": reasons} | names)
         self._parts.append(runs)
 
     def find(self, x: Array, first: int) -> Runs:
@@ -223,7 +224,9 @@ def _runs(record: dict[str, Any], parameters: list[dict[str, Any]]) -> Runs:
     is_valid = all(p["choices"] if isinstance(cell, str) else math.isfinite(cell) for row in cells for cell, p in row)
     if numbers.min() < 0 or not is_valid:
         raise ValueError("not runs")
-    return Runs(numbers, x, y, reasons)
+    if len(names := tuple(map(str, record.get("names", ())))) not in (0, y.shape[1]):
+        names = ()
+    return Runs(numbers, x, y, reasons, names)
 
 
 def _drawbacks(runs: Runs) -> tuple[bool, int]:

@@ -44,8 +44,8 @@ class Backend(Protocol):
     """A place where calls run."""
 
     @property
-    def capacity(self) -> int:
-        """How many calls to keep in flight."""
+    def places(self) -> int:
+        """How many calls run at once."""
 
     def start(self, item: Any, seconds: float | None) -> "Future[Any]": ...
 
@@ -67,16 +67,22 @@ class Pool:
 
     @property
     def room(self) -> int:
-        return max(0, self._backend.capacity - self.in_flight)
+        """One call may wait behind each that runs elsewhere, so that no worker idles."""
+        return max(0, self._backend.places * (1 if isinstance(self._backend, _Here) else 2) - self.in_flight)
+
+    @property
+    def idle(self) -> int:
+        """How many more calls would start at once."""
+        return max(0, self._backend.places - self.in_flight)
 
     def submit(self, label: Any, item: Any, seconds: float | None = None) -> None:
         self.in_flight += 1
         self._backend.start(item, seconds).add_done_callback(lambda done: self._done.put((label, done)))
 
-    def collect(self) -> Iterator[tuple[Any, Any]]:
-        """The label and result of the next call to finish; nothing after a second, as room may have grown."""
+    def collect(self, seconds: float = 1) -> Iterator[tuple[Any, Any]]:
+        """The label and result of the next call to finish; nothing after `seconds`, as room may have grown."""
         try:
-            label, future = self._done.get(timeout=1)
+            label, future = self._done.get(timeout=seconds)
         except Empty:
             return
         self.in_flight -= 1
@@ -99,7 +105,7 @@ def _backend(function: Callable[[Any], Any], workers: Workers, isolated: bool) -
 
 
 class _Here:
-    capacity = 1
+    places = 1
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
@@ -121,7 +127,7 @@ class _Local:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._supervisor = Supervisor(packed, threads=max(1, cores // count))
         self._threads = ThreadPoolExecutor(count)
-        self.capacity = 2 * count  # one call waits behind each, so that no worker idles
+        self.places = count
 
     def start(self, item: Any, seconds: float | None) -> "Future[Any]":
         return self._threads.submit(self._supervisor.call, item, seconds)

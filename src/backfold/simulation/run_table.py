@@ -32,7 +32,7 @@ def run_table(problem: Problem, runs: Runs, y_names: tuple[str, ...] = ()) -> "p
         if runs.failed.all():
             raise InputError(f"Every run of {problem.name} failed, most often with: {reason}")
         warn(f"{reasons.total():,} of {len(runs):,} runs failed and have no y; {count:,} with: {reason}")
-    y_names = problem.y_names or y_names or numbered_outputs(runs.y.shape[1])
+    y_names = problem.y_names or y_names or runs.names or numbered_outputs(runs.y.shape[1])
     if clashes := set(y_names) & set(problem.x_names):
         y_names = tuple(f"output_{name}" if name in clashes else name for name in y_names)
     table = pd.DataFrame(runs.y, columns=list(y_names))

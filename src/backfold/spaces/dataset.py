@@ -64,21 +64,21 @@ class Dataset:
 def prepare_dataset(x: Any, y: Any, declared: Declared, seed: int) -> Dataset:
     """Check, clean, split and scale. Scaling is learned from the training rows alone."""
     x_table, y_table = as_table(x, "x"), as_table(y, "y")
-    x_names, y_names = _names(x_table, "x", MOST_PARAMETERS), _names(y_table, "y", MOST_OUTPUTS)
+    x_names, y_names = column_names(x_table, "x", MOST_PARAMETERS), column_names(y_table, "y", MOST_OUTPUTS)
     if len(x_table.values) != len(y_table.values):
         raise InputError(f"x has {len(x_table.values)} rows and y {len(y_table.values)}; give one row per run in both.")
     if shared := set(x_names) & set(y_names):
         raise InputError(f"{listing(sorted(shared))} cannot be in both x and y; remove or rename one.")
     refuse_conditional(pd.DataFrame(x_table.values, columns=x_names))
-    categorical = _selected(declared.categorical, [*x_names, *y_names])
+    categorical = selected(declared.categorical, [*x_names, *y_names])
     bounds, steps = by_column(declared.bounds, x_names, "bounds"), by_column(declared.steps, x_names, "steps")
-    log = _selected(declared.log, x_names)
-    _adopt(declared_parameters(x), bounds, steps, log, categorical)
-    x_columns, x_values = _numbers(x_table, x_names, categorical, declared.keep_wild)
+    log = selected(declared.log, x_names)
+    adopt(declared_parameters(x), bounds, steps, log, categorical)
+    x_columns, x_values = as_numbers(x_table, x_names, categorical, declared.keep_wild)
     if x_values.dtype.kind == "c" and np.nan_to_num(x_values.imag).any():
         raise InputError("Only outputs can be complex; give a parameter's real and imaginary parts a column each.")
     x_values = x_values.real
-    y_columns, y_values = _numbers(y_table, y_names, categorical, declared.keep_wild)
+    y_columns, y_values = as_numbers(y_table, y_names, categorical, declared.keep_wild)
     del x_table, y_table  # they may be copies as large as the data
 
     rows = _usable_rows(x_values, y_values, y_names)
@@ -114,7 +114,7 @@ def fewest_runs(parameters: int) -> int:
     return min(max(parameters + 1, FEWEST_RUNS), ALWAYS_ENOUGH)
 
 
-def _adopt(
+def adopt(
     parameters: Sequence[Parameter], bounds: dict[str, Any], steps: dict[str, Any], log: set[str], categorical: set[str]
 ) -> None:
     """Add what the simulator of the runs declared, wherever the user does not say otherwise."""
@@ -130,18 +130,18 @@ def _adopt(
         note(f"Using what the simulator declared about {listing(p.name for p in parameters)}.")
 
 
-def _names(table: NamedValues, letter: str, most: int) -> tuple[str, ...]:
+def column_names(table: NamedValues, letter: str, most: int) -> tuple[str, ...]:
     count = table.values.shape[1]
     if count > most:
         raise InputError(f"{letter} has {count} columns and the limit is {most}; is each run a row?")
     return table.names or tuple(f"{letter}{index + 1}" for index in range(count))
 
 
-def _selected(specs: Sequence[str], names: Sequence[str]) -> set[str]:
+def selected(specs: Sequence[str], names: Sequence[str]) -> set[str]:
     return {name for spec in ([specs] if isinstance(specs, str) else specs) for name in select_columns(names, spec)}
 
 
-def _numbers(
+def as_numbers(
     table: NamedValues, names: Sequence[str], categorical: Collection[str], keep_wild: bool
 ) -> tuple[tuple[Parameter, ...], Array]:
     """The columns, and their values with categories as codes and unusable cells as NaN."""

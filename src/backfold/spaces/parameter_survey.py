@@ -48,7 +48,7 @@ def survey_parameters(
         if step and low < high:
             if name not in steps:
                 note(f"Designs keep {name} in steps of {step:g}, as the runs do; a step of 0 frees it.")
-            low = _first_on_grid(name, low, high, step, distinct)
+            low = first_on_grid(name, low, high, step, distinct)
         lower, upper = np.quantile(cells, [0.25, 0.75])
         may_be_log = min(low, distinct[0]) > 0 and name not in periods and name not in related
         is_log = name in log or (may_be_log and upper > 6 * lower)
@@ -111,7 +111,7 @@ def _step(distinct: Array, rows: int, is_sweep: bool) -> float:
     return 0.0 if is_sweep and not is_count and len(distinct) > 2 else step
 
 
-def _first_on_grid(name: str, low: float, high: float, step: float, distinct: Array) -> float:
+def first_on_grid(name: str, low: float, high: float, step: float, distinct: Array) -> float:
     """The grid runs through the runs' values where they share one, and through zero otherwise."""
     offsets = (distinct - distinct[0]) / step
     origin = float(distinct[0]) if np.allclose(offsets, offsets.round(), rtol=0, atol=1e-6) else 0.0

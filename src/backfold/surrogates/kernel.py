@@ -189,9 +189,10 @@ class Kernel(nn.Module):
     def _monomials(self, x: Tensor, slope: bool = False) -> Tensor:
         """1, and each feature's powers; or the slopes of the powers."""
         each, parts = self.hyperparameters, [] if slope else [torch.ones_like(x[..., :1])]
+        term, ratio = each.trend.exp().expand_as(x), x * (2 * ((each.trend_decay - 1) / 2).exp())
         for power in range(1, POWERS + 1):
-            size = (each.trend + (power - 1) * (each.trend_decay - 1) / 2).exp() * 2 ** (power - 1)
-            parts.append(size * (power * x ** (power - 1) if slope else x**power))
+            parts.append(term * (power if slope else x))
+            term = term * ratio
         return torch.cat(parts, -1)
 
 

@@ -57,6 +57,12 @@ class Regression(nn.Module):
     def rows(self) -> Rows:
         return Rows(self.x, self.y.where(self.known, torch.nan))
 
+    def with_rows(self, new: Rows) -> Self:
+        """Conditioned on further rows, with the same kernel and scales."""
+        made = self.of(self.rows + new, self.group, like=self)
+        made.x_ends, made.y_ends = self.x_ends, self.y_ends
+        return made.condition()
+
     def learn(self, steps: int, most_rows: int, first_step: float = 0.2) -> Self:
         """Improve the hyperparameters, on the last rows if there are many."""
         rows = self.rows[-most_rows:]
@@ -73,6 +79,7 @@ class Regression(nn.Module):
         warped, count = self._warped_y(), self.known.sum(0).clamp(min=1)
         self.centre = warped.sum(0) / count
         centred = (warped - self.centre) * self.known
+        self.__dict__.pop("_factors", None)
         for outputs, factor in self._factorisations():
             self.weights[:, outputs] = torch.cholesky_solve(centred[:, outputs], factor)
         self.amplitude = (self.weights * centred).sum(0).clamp(min=0) / count
@@ -93,6 +100,9 @@ class Regression(nn.Module):
 
     def _factorisations(self) -> Iterator[tuple[Tensor, Tensor]]:
         """Outputs of one group with the same blanks share a Cholesky factor."""
+        if self.known.all():
+            yield from zip(map(torch.from_numpy, self._members), self._factors, strict=True)
+            return
         covariances = self.kernel.noisy(self._runs)
         kinds = torch.cat([self.group[None], self.known]).unique(dim=1, return_inverse=True)[1]
         for kind in range(int(kinds.max()) + 1):
@@ -112,13 +122,31 @@ class Regression(nn.Module):
 
     def variances(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """That of the mean, and that of the noise, each (rows, outputs)."""
+        return self.predict(features)[1:]
+
+    def predict(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean and both `variances`, for little more than the cost of one."""
         x = _unit(features, self.x_ends)
         covariance = self.kernel(x, self._runs)
+        latent = (self.kernel.diagonal(x)[..., 0] - self._whitened(covariance).square().sum(1)).clamp(min=0)
+        y, stretch = self._unwarped(self._latent(covariance))
+        size, noise = self.amplitude * stretch.square(), self.kernel.nugget[self.group, 0, 0]
+        return y.float(), (size * latent.T[:, self.group]).float(), (size * noise).float()
+
+    def covariance(self, features: Tensor) -> Tensor:
+        """That of each group's mean between these rows, (groups, rows, rows), in the kernel's unit."""
+        x = _unit(features, self.x_ends)
+        whitened = self._whitened(self.kernel(x, self._runs))
+        return self.kernel(x, x).baddbmm_(whitened.mT, whitened, alpha=-1)
+
+    def innovations(self) -> Tensor:
+        """(runs, outputs): how each run differs from what those before it predict. The rows are independent."""
+        parts = zip(self._factors, self._group_weights(), strict=True)
+        return self._in_order([factor.T @ weights for factor, weights in parts]).float()
+
+    def _whitened(self, covariance: Tensor) -> Tensor:
         masked = covariance * self.known.T[self._leaders[:, 0], None]
-        explained = torch.linalg.solve_triangular(self._factors, masked.mT, upper=False).square().sum(1)
-        latent = (self.kernel.diagonal(x)[..., 0] - explained).clamp(min=0)
-        size = self.amplitude * self._unwarped(self._latent(covariance))[1].square()
-        return (size * latent.T[:, self.group]).float(), (size * self.kernel.nugget[self.group, 0, 0]).float()
+        return torch.linalg.solve_triangular(self._factors, masked.mT, upper=False)
 
     def _latent(self, covariance: Tensor) -> Tensor:
         return self._in_order([part @ weights for part, weights in zip(covariance, self._group_weights(), strict=True)])
@@ -132,7 +160,7 @@ class Regression(nn.Module):
         return [self.weights[:, members] for members in self._members]
 
     def _in_order(self, parts: list[Tensor]) -> Tensor:
-        return torch.cat(parts, -1)[..., np.concatenate(self._members).argsort().tolist()]
+        return torch.cat(parts, -1)[..., self._order.tolist()]
 
     @property
     def _runs(self) -> Tensor:
@@ -146,6 +174,10 @@ class Regression(nn.Module):
     def _members(self) -> list[np.ndarray]:
         group = self.group.cpu().numpy()
         return [np.flatnonzero(group == index) for index in range(len(self.kernel.logs))]
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.concatenate(self._members).argsort()
 
     @cached_property
     def _leaders(self) -> np.ndarray:
@@ -163,9 +195,9 @@ class Regression(nn.Module):
         return self.kernel.factor(self.kernel.noisy(self._runs), self.known.T[self._leaders[:, 0]])
 
 
-def group_outputs(y: Tensor) -> Tensor:
+def group_outputs(y: Tensor, most: int = MOST_GROUPS) -> Tensor:
     """A group for each output: its own where there are few, and otherwise that of the outputs that move with it."""
-    count = min(max(RUNS_TIMES_GROUPS // len(y), FEWEST_GROUPS), MOST_GROUPS)
+    count = min(max(RUNS_TIMES_GROUPS // len(y), FEWEST_GROUPS), most)
     if y.shape[1] <= count:
         return torch.arange(y.shape[1])
     centred = (y[:256] - y[:256].nanmean(0)).nan_to_num().T

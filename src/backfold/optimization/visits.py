@@ -1,0 +1,43 @@
+"""Where runs have been made, and so where a new one is of use."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+SAME = 3e-7  # in coordinates: what float32 cannot tell apart
+BERTH = 0.3  # that each failed run adds to the distance kept from all of them, as failures come in patches
+NEARER = 1.2
+
+
+def distances(a: Tensor, b: Tensor) -> Tensor:
+    return torch.cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist")
+
+
+def nearest(a: Tensor, b: Tensor) -> Tensor:
+    """The distance from each row of a to the nearest of b; infinite if there is none."""
+    return distances(a, b).amin(1) if len(b) else torch.full((len(a),), torch.inf)
+
+
+@dataclass(frozen=True)
+class Visits:
+    """The coordinates of runs that worked, that failed, and that are still pending."""
+
+    worked: Tensor
+    failed: Tensor
+    pending: Tensor
+    may_repeat: bool = False
+
+    @property
+    def x(self) -> Tensor:
+        return torch.cat([self.worked, self.failed, self.pending])
+
+    def are_new(self, x: Tensor) -> Tensor:
+        return nearest(x, self.failed if self.may_repeat else self.x) > SAME
+
+    def are_open(self, x: Tensor) -> Tensor:
+        """Which designs are new, and not clearly nearer to a failure than to a run that worked."""
+        if not len(self.failed):
+            return self.are_new(x)
+        safety = nearest(x, self.worked).clamp(max=BERTH * len(self.failed))
+        return self.are_new(x) & (NEARER * nearest(x, self.failed) >= safety)
