@@ -256,6 +256,14 @@ def test_a_rough_model_does_not_call_attainable_targets_impossible():
     assert (designs.verdict == "no").mean() < 0.15
 
 
+def test_the_error_in_one_value_does_not_rule_out_the_others():
+    def truth(x):
+        return np.column_stack([smooth(x), x[:, 0] - x[:, 1], np.sqrt(abs(x[:, 0] - x[:, 2]) + 0.02)])
+
+    designs = bf.fit(cube(50), truth(cube(50)), **QUICK).solve(truth(0.1 + 0.8 * cube(60, 1)))
+    assert (designs.verdict == "no").mean() <= 0.05
+
+
 def test_a_range_many_decades_down_is_judged_on_a_log_scale():
     x = cube(200)[:, :2]
     designs = bf.fit(x, 10 ** (-12 * x[:, 0] ** 2), **QUICK).solve({"y1": ["1e-9..1e-8", "<=1e-14"]})

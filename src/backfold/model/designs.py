@@ -10,8 +10,8 @@ import pandas as pd
 from backfold.data.arrays import Array
 from backfold.model.judging import Judgement
 from backfold.model.question import Question
+from backfold.search.reasons import Reason
 from backfold.search.targets import Targets
-from backfold.search.verdict import Reason
 from backfold.spaces.space import Space
 
 VERDICTS = np.array([reason.verdict for reason in Reason])

@@ -13,8 +13,9 @@ from backfold.data.arrays import Array
 from backfold.learning.defaults import default_torch
 from backfold.model.question import Question
 from backfold.search.query import Query, Setting
+from backfold.search.reasons import EXPLANATIONS, Reason
 from backfold.search.solver import GOOD
-from backfold.search.verdict import EXPLANATIONS, Judge, Reason
+from backfold.search.verdict import Judge
 from backfold.surrogates.surrogate import ROUNDING, Prediction
 from backfold.surrogates.validation import HEAVY_QUANTILE, NORMAL_QUANTILE
 

@@ -1,18 +1,18 @@
 """Yes, unsure or no for each requirement of a design, with the reason. docs/designs.md says what they mean."""
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from backfold.data.arrays import Array
-from backfold.search.assessment import RESOLUTION, SURE
+from backfold.search.assessment import RESOLUTION, SAFETY, SURE
 from backfold.search.descent import Descent
 from backfold.search.goal import Goal
 from backfold.search.query import Query
 from backfold.search.ranking import CLOSE_ENOUGH
+from backfold.search.reasons import Reason
 from backfold.search.refinement import refine
 from backfold.search.solver import GOOD
 from backfold.surrogates.support import Hazard
@@ -21,49 +21,6 @@ from backfold.surrogates.validation import NORMAL_QUANTILE
 SCATTER = 1.5  # how far the points of a curve that is met may lie off it, in their own standard deviations
 RECORD_ROOM = 2.5  # errors inside a limit that hardly any design meets
 MOST_SHIFTED = 8  # values of one target that are each tried on both sides
-
-
-class Reason(IntEnum):
-    """From the best to the worst."""
-
-    MET = 0
-    RUN = 1
-    SIMULATED = 2
-    NEAR_LIMIT = 3
-    EDGE = 4
-    UNRESOLVED = 5
-    UNREFINED = 6
-    ROUGH = 7
-    VOID = 8
-    JUMP = 9
-    FAILURES = 10
-    FAILED_FIT = 11
-    MISSED = 12
-    SIMULATOR_FAILED = 13
-    UNDEFINED = 14
-
-    @property
-    def verdict(self) -> str:
-        return "yes" if self < Reason.NEAR_LIMIT else "unsure" if self < Reason.MISSED else "no"
-
-
-EXPLANATIONS = {
-    Reason.MET: "it is met, with the model's error allowed for",
-    Reason.RUN: "one of the runs shows it",
-    Reason.SIMULATED: "the simulator shows it",
-    Reason.NEAR_LIMIT: "it is too near the limit for the model to tell",
-    Reason.EDGE: "it is too near the limit of what can be made for the model to tell",
-    Reason.UNRESOLVED: "the model is too rough to tell a hit from a near miss",
-    Reason.UNREFINED: "one pass stopped short of it; refine the design",
-    Reason.VOID: "there are too few runs here",
-    Reason.JUMP: "the output jumps near this design",
-    Reason.FAILURES: "runs failed nearby",
-    Reason.ROUGH: "the fit is poor here",
-    Reason.FAILED_FIT: "the fit failed",
-    Reason.UNDEFINED: "the formula has no value for this design",
-    Reason.MISSED: "it is missed by more than the model's error",
-    Reason.SIMULATOR_FAILED: "the simulator failed on this design",
-}
 HAZARDS = torch.tensor([Reason.MET, *(Reason[hazard.name] for hazard in Hazard if hazard)])
 
 
@@ -114,37 +71,45 @@ class Judge:
 
     def of_predicted(self, x: Tensor, y: Tensor, variance: Tensor, hazards: Tensor) -> Tensor:
         """The `Reason` (..., targets, width) of the requirement that each coordinate is part of; MET where none is."""
-        goal, setting = self.query.goal, self.query.setting
-        is_run = setting.is_run(x)[..., None]
-        # A search prefers a sure miss to a doubtful hit, so a no must also clear the model's error elsewhere.
-        doubted = variance.maximum(setting.variance_elsewhere)
+        goal, is_run = self.query.goal, self.query.setting.is_run(x)[..., None]
         # What is asked beyond the usual is found in corners, where a model makes its worst errors.
-        (least, most), error = setting.usual_range, self.overall_variance.sqrt()
-        is_record = ((goal.low > most - error) | (goal.high < least + error)) & ~is_run
-        at_worst = variance.maximum(self.overall_variance * is_record)
-        in_range = self._of_ranges(y, variance, doubted)
+        is_record = self._is_record & ~is_run
+        at_worst, excuse = variance.maximum(self.overall_variance * is_record), self._excuse(y, variance)
         is_thin = is_record & (goal.room(y) < RECORD_ROOM * at_worst.sqrt() - self.exact)
-        in_range = in_range.maximum(is_thin * Reason.EDGE)
-        found = torch.where(goal.valued, self._of_values(y, variance, doubted), in_range)
-
-        own_error = self._own_error(variance)
-        # Along a curve, most of the model's errors cancel in the design.
-        carried = (setting.carry_over * y.shape[-1] / self._points).clamp(max=1)
-        doubt = HAZARDS[hazards.long()].maximum((~goal.ranged & (own_error * carried.sqrt() > GOOD)) * Reason.ROUGH)
-        assert setting.support is not None
-        doubt = doubt.maximum(setting.support.skips(goal.low - self.exact, goal.high + self.exact) * Reason.JUMP)
-        # Nor does a search on a failed fit show anything to be out of reach.
-        found, doubt = (
-            found.masked_fill(self.unlearned & (found == Reason.MISSED), Reason.FAILED_FIT),
-            doubt.masked_fill(self.unlearned, Reason.FAILED_FIT),
-        )
-        found = torch.where(is_run, found.clamp(min=Reason.RUN), found.maximum(doubt))
+        in_range = self._of_ranges(y, variance, excuse).maximum(is_thin * Reason.EDGE)
+        found = torch.where(goal.valued, self._of_values(y, variance, excuse), in_range)
+        # A search on a failed fit shows nothing to be out of reach.
+        found = found.masked_fill(self.unlearned & (found == Reason.MISSED), Reason.FAILED_FIT)
+        found = torch.where(is_run, found.clamp(min=Reason.RUN), found.maximum(self._doubts(variance, hazards)))
         found = self._pooled(found.masked_fill(y.isnan(), Reason.UNDEFINED) * goal.asked, "amax")
         error = self._own_error(at_worst).where(~is_run, variance.sqrt())
         could_hide = (found <= Reason.RUN) & goal.valued & (error > self.exact / 2)
         return found.masked_fill(self._pooled(self._at_edge(x, error * could_hide), "amax"), Reason.EDGE)
 
-    def _of_values(self, y: Tensor, variance: Tensor, doubted: Tensor) -> Tensor:
+    def _excuse(self, y: Tensor, variance: Tensor) -> Tensor:
+        """How far a design may miss what could be met all the same.
+
+        A search prefers a sure miss to a doubtful hit, so that is the model's error here or elsewhere. It is also the
+        error in any other requirement that leaves the design no choice, and so may have pulled it off this one.
+        """
+        goal, deviation = self.query.goal, variance.sqrt()
+        is_tight = goal.valued & (goal.valued.sum(1, keepdim=True) >= self._freedom)
+        binds = is_tight | (goal.room(y).abs() < SAFETY * deviation)
+        pull = (self._pooled(variance) * binds).amax(-1, keepdim=True)
+        return NORMAL_QUANTILE * variance.maximum(self.query.setting.variance_elsewhere).maximum(pull).sqrt()
+
+    def _doubts(self, variance: Tensor, hazards: Tensor) -> Tensor:
+        """What speaks against a prediction, whatever it says."""
+        goal, setting = self.query.goal, self.query.setting
+        assert setting.support is not None
+        # Along a curve, most of the model's errors cancel in the design.
+        carried = (setting.carry_over * variance.shape[-1] / self._points).clamp(max=1)
+        is_rough = ~goal.ranged & (self._own_error(variance) * carried.sqrt() > GOOD)
+        is_skipped = setting.support.skips(goal.low - self.exact, goal.high + self.exact)
+        doubts = HAZARDS[hazards.long()].maximum(is_rough * Reason.ROUGH).maximum(is_skipped * Reason.JUMP)
+        return doubts.masked_fill(self.unlearned, Reason.FAILED_FIT)
+
+    def _of_values(self, y: Tensor, variance: Tensor, excuse: Tensor) -> Tensor:
         residual = y - self.query.goal.nearest(y)
         squares, is_curve = residual.square(), self._points > 1
         # A narrow feature that the model cannot draw is no miss of the design's.
@@ -153,7 +118,7 @@ class Judge:
         # Each point of a curve goes by its own error, lest the doubtful ones excuse a miss at the sure ones.
         is_on_curve = self._pooled(squares / (variance + self.exact**2)) <= SCATTER**2
         is_hit = torch.where(is_curve, is_on_curve, miss <= allowed)
-        found = _graded(is_hit, miss > allowed + NORMAL_QUANTILE * self._pooled(doubted).sqrt())
+        found = _graded(is_hit, miss > allowed + self._pooled(excuse.square()).sqrt())
         found[is_hit & is_curve & self._could_hide_a_miss(residual, variance)] = Reason.UNRESOLVED
         return found.masked_fill((found > Reason.MET) & (miss.square() <= self.one_pass_limit), Reason.UNREFINED)
 
@@ -168,9 +133,9 @@ class Judge:
         noise = self._weighted(scatter, trust).minimum(SCATTER**2 * self._weighted(self.noise, trust))
         return self._weighted(residual.square(), trust) - noise > RESOLUTION**2
 
-    def _of_ranges(self, y: Tensor, variance: Tensor, doubted: Tensor) -> Tensor:
+    def _of_ranges(self, y: Tensor, variance: Tensor, excuse: Tensor) -> Tensor:
         room, needed = self.query.goal.room(y), torch.where(self._points > 1, SURE, NORMAL_QUANTILE)
-        return _graded(room >= needed * variance.sqrt(), room < -NORMAL_QUANTILE * doubted.sqrt())
+        return _graded(room >= needed * variance.sqrt(), room < -excuse)
 
     def _own_error(self, variance: Tensor) -> Tensor:
         """Noise hides some of the model's own error, so not all of it is taken off."""
@@ -180,6 +145,17 @@ class Judge:
     def _points(self) -> Tensor:
         """(targets, width): how many coordinates the requirement has."""
         return self._pooled(torch.ones(self.requirements.shape), "sum")
+
+    @property
+    def _freedom(self) -> int:
+        region = self.query.setting.region
+        return int(region.free.sum()) - len(region.space.relations)
+
+    @property
+    def _is_record(self) -> Tensor:
+        """(targets, width): where hardly any design gives what is asked, as far as the model can tell."""
+        (least, most), error = self.query.setting.usual_range, self.overall_variance.sqrt()
+        return (self.query.goal.low > most - error) | (self.query.goal.high < least + error)
 
     def of_simulated(self, y: Tensor, variance: Tensor, is_estimate: bool = False) -> Tensor:
         """The same for true y. A value may be missed by the model's error, which found the design, up to 2%."""
@@ -209,9 +185,7 @@ class Judge:
         design freedom to make up for an error.
         """
         goal, setting = self.query.goal, self.query.setting
-        is_few = goal.valued.sum(1, keepdim=True) <= min(
-            int(setting.region.free.sum()) - len(setting.region.space.relations), MOST_SHIFTED
-        )
+        is_few = goal.valued.sum(1, keepdim=True) <= min(self._freedom, MOST_SHIFTED)
         at_edge = torch.zeros_like(error, dtype=torch.bool)
         design, target, column = ((error > 0) & is_few).nonzero().repeat(2, 1).T
         if not len(design):
