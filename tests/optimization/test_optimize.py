@@ -87,6 +87,18 @@ def test_failed_runs_steer_the_search_away():
     assert result.met[0] and 0 < result.history.failure.ne("").sum() < 8
 
 
+def test_a_code_for_failure_does_not_widen_what_counts_as_a_hit():
+    with pytest.warns(bf.BackfoldWarning, match="-9999"):
+        result = optimize(lambda a, b: -9999 if a + b > 1.1 else a + b, 0.7, budget=15)
+    assert result.designs.x[0, 0].sum() == pytest.approx(0.7, abs=1e-3)
+
+
+def test_a_failed_run_is_never_the_best_and_a_broken_range_never_a_yes():
+    assert optimize(lambda a: a if a > 0.3 else None, None, {"a": (0, 1)}, minimize="a", budget=8).designs.x > 0.3
+    result = optimize(named, {"sum": ">=2.01"}, good_enough=0.01)
+    assert result.met[0] and result.designs.verdict[0] == "no"
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_a_lucky_run_of_a_noisy_simulator_earns_no_yes(seed):
     def noisy(a, b):

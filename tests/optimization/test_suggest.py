@@ -62,6 +62,22 @@ def test_blank_runs_have_failed_unless_they_are_pending():
     assert bf.suggest(x, y, 3, maximize="p", bounds=SQUARE, pending=x[x.a >= 0.6]).a.max() > 0.9
 
 
+def test_outputs_that_were_not_measured_are_no_failures_and_complex_ones_work():
+    x = bf.suggest(n=24, bounds=SQUARE)
+    y = x.set_axis(["p", "q"], axis=1) ** 2
+    target = (y.iloc[[5]] ** 0.5 + 0.01) ** 2
+    y.loc[5, "q"] = np.nan
+    assert cdist(bf.suggest(x, y, 1, targets=target), x.iloc[[5]] + 0.01) < 5e-3
+    assert cdist(bf.suggest(x, (x.a + 1j * x.b).rename("z"), 1, targets={"z": 0.3 + 0.6j}), [[0.3, 0.6]]) < 5e-3
+
+
+def test_first_runs_fill_what_a_constraint_leaves_and_not_its_edge():
+    total = bf.suggest(n=16, bounds=SQUARE, constraints="a + b <= 1").sum(axis=1)
+    assert total.max() <= 1 and total.mean() == pytest.approx(2 / 3, abs=0.08)
+    with pytest.warns(bf.BackfoldWarning, match="a \\+ c <= 1"):
+        bf.suggest(bounds=SQUARE, constraints="a + c <= 1")
+
+
 def test_a_recipe_keeps_its_sum_and_counts_stay_whole():
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.dirichlet([1, 1, 1], 12), columns=[*"abc"]).assign(fins=rng.choice([2, 4, 8, 16], 12))
@@ -75,6 +91,7 @@ def test_a_small_grid_runs_out_and_an_untried_choice_can_be_added():
     with pytest.warns(bf.BackfoldWarning, match="Only 3"):
         new = bf.suggest(x, [1.0, 2, 3], bounds={"metal": ["Ag", "Au", "Cu"]}, steps={"n": 1}, targets=5)
     assert set(map(tuple, new.to_numpy())) == {("Au", 2), ("Cu", 1), ("Cu", 2)}
+    assert bf.suggest(pd.DataFrame({"n": [1, 2, 3, 4]}), [1.0, 2, 4, 3]).empty
 
 
 def test_arrays_take_the_names_of_the_bounds(start):

@@ -39,7 +39,11 @@ class Brief:
 
     def has_goal(self, x_space: Space) -> bool:
         """Whether anything is asked of the outputs."""
-        return self.targets is not None or self.has_objective or len(self._on_parameters(x_space)) < len(self._texts)
+        return self.targets is not None or self.has_objective or bool(self.on_outputs(x_space))
+
+    def on_outputs(self, x_space: Space) -> list[str]:
+        """The constraints that cannot be read without the outputs."""
+        return [text for text, found in self._read(x_space).items() if not found]
 
     def question(self, model: Parts) -> Question:
         question = Question.of(model, **vars(self))
@@ -51,18 +55,15 @@ class Brief:
     def region(self, x_space: Space, anchors: Tensor) -> Region:
         """The designs that are allowed whatever the outputs turn out to be."""
         space, banned = narrowed(x_space, self.fixed, self.bounds)
-        constraints = [each for found in self._on_parameters(x_space) for each in found]
+        constraints = [each for found in self._read(x_space).values() for each in found]
         return Region(space, banned, [*constraints, *relation_constraints(space)], anchors)
 
-    @property
-    def _texts(self) -> Sequence[str]:
-        return [self.constraints] if isinstance(self.constraints, str) else self.constraints or ()
-
-    def _on_parameters(self, x_space: Space) -> list[list[Comparison]]:
-        """The constraints that need no output."""
-        nameless = Space.of((Parameter(""),), np.zeros(1), np.ones(1), np.zeros(1))
-        found = []
-        for text in self._texts:
+    def _read(self, x_space: Space) -> dict[str, list[Comparison]]:
+        """Each constraint's comparisons, if they are of parameters alone."""
+        language = Language(x_space, Space.of((Parameter(""),), np.zeros(1), np.ones(1), np.zeros(1)))
+        texts = [self.constraints] if isinstance(self.constraints, str) else self.constraints or ()
+        found: dict[str, list[Comparison]] = {text: [] for text in texts}
+        for text in texts:
             with suppress(InputError):
-                found.append(Language(x_space, nameless).comparisons(text))
+                found[text] = language.comparisons(text)
         return found

@@ -21,13 +21,13 @@ STARTS, POOL = 6, 300
 APART = 0.5  # in coordinates: runs that are nearer to each other give one start
 DESCENT_STEPS, ASCENT_STEPS = 6, 10
 SHORT_OF = torch.tensor([1, 0.5, 0.2])[:, None, None]  # shares of the way from a start to its end
-SPREADS, LEADERS, FOLLOWERS = (0.4, 0.2), 5, 12
+SPREADS, LEADERS, FOLLOWERS = (0.4, 0.2), 5, 12  # of the random moves that polish a choice
 SURE, WORTHWHILE = 0.7, 0.25  # shares of the miss that a run is expected to remove
-PROMISING = 0.9
-NEGLIGIBLE = 1e-5
+PROMISING = 0.9  # of the cost: a descent on a fitted model that leaves less is worth a run
+NEGLIGIBLE = 1e-5  # an expected improvement
 DARING = 0.2  # of the usual margin to a limit, since a run that breaks it still shows where it is
-BOLDNESS = 3, 10
-OTHER_TURN = 4
+BOLDNESS = 3, 10  # factors on the standard deviation
+OTHER_TURN = 4  # one run in so many goes to the strategy that seems worse
 
 Worth = Callable[[Tensor], Tensor]
 

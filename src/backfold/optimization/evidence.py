@@ -24,6 +24,7 @@ from backfold.search.query import Setting
 from backfold.spaces.space import Space
 
 MOST_ROWS, MOST_ROWS_ON_A_MODEL = 256, 48  # in one forecast
+FEW = 200  # anchors
 REACH = 1.0  # in coordinates: how far a run says something about a fitted model's error
 REDRAFT = 1.25  # the growth in runs after which the outputs are scaled again
 NOISE = 1e-6  # of an output's range: repeats that differ by less are the same
@@ -46,6 +47,9 @@ class Evidence:
         self.brief, self.x_space, self.model, self.periods = brief, x_space, model, periods or {}
         self.anchors = sobol_anchors(x_space, brief.seed) if model is None else model.surrogate.anchors
         self.region = brief.region(x_space, self.anchors)
+        if model is None and self.region.constraints and (inside := self.region.holds(self.anchors)).sum() > FEW:
+            self.anchors = self.anchors[inside]  # moving the others in would crowd the first runs on the edges
+            self.region = brief.region(x_space, self.anchors)
         self.learner = Learner(x_space, self.anchors, None if model is None else model.surrogate)
         self.x, self.y = np.empty((0, len(x_space.columns))), np.empty((0, 0))
         self.coordinates = torch.empty(0, x_space.width, dtype=torch.float64)
@@ -60,11 +64,12 @@ class Evidence:
         self._forecast: tuple[Tensor, Forecast] | None = None
         self._smoothed: Tensor | None = None
 
-    def name_outputs(self, outputs: tuple[Parameter, ...]) -> None:
+    def name_outputs(self, outputs: tuple[Parameter, ...], is_complex: Array | bool = False) -> None:
         """This reads the question at once, so that a mistake in it costs no run."""
         self.outputs = outputs
         if self.brief.has_goal(self.x_space):
-            self._question = self._read(self.anchors[:1].double().numpy(), np.zeros((1, len(outputs))))
+            y = np.real_if_close(np.zeros((1, len(outputs))) + 1j * is_complex)
+            self._question = self._read(self.anchors[:1].double().numpy(), y)
 
     def add(self, x: Array, y: Array) -> None:
         """Runs that failed before any had worked may have no columns in y."""
@@ -77,7 +82,7 @@ class Evidence:
             vars(self).pop(name, None)
         if self.model is None and len(self.worked) and self.has_question:
             self._redraft()
-        if len(self.worked) > 1 and not self.is_noisy:
+        if not self.is_noisy and len(self.worked) > 1 and (len(x) > 1 or (self.x[:-1] == x).all(1).any()):
             self._compare_repeats()
 
     @cached_property
@@ -164,7 +169,7 @@ class Evidence:
             variance = (
                 torch.cat([variance, torch.zeros_like(formulas)], 1) if is_exact else response.extend(x, y, variance)[1]
             )
-            y = torch.cat([y, formulas.where(formulas.isfinite(), torch.nan)], 1)
+            y = torch.cat([y, formulas.where(formulas.isfinite() & ~y.isnan().all(1, keepdim=True), torch.nan)], 1)
         return y, variance.sqrt()
 
     def _without_noise(self) -> tuple[Tensor, Tensor]:

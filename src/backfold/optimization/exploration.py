@@ -48,8 +48,10 @@ def informative(forecast: Forecast, x: Tensor, region: Region, visits: Visits, c
     regression = forecast.regression
     places = region.anchors[torch.randperm(len(region.anchors))[: max(PLACES, 2 * count)]]
     places = torch.cat([visits.pending, places[visits.are_open(places)].unique(dim=0)])
+    if len(places) == len(visits.pending):
+        return places[:0]
     predicted, variance = regression.leave_out(slice(None))
-    ratios = ((regression.rows.y - predicted).square() / (variance + 1e-30)).nan_to_num(1)
+    ratios = ((regression.rows.y - predicted).square() / (variance + 1e-30)).nan_to_num(1).clamp(min=1e-12)
     near = distances(places, x).topk(min(NEIGHBOURS, len(x)), largest=False).indices
     variance = forecast.variance(places) * (ratios[near].mean(1) + 0.1 * ratios.mean(0))
     covariance = regression.covariance(forecast.embedding(places))

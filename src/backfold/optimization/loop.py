@@ -12,13 +12,14 @@ from backfold.data.parameter import Parameter
 from backfold.errors import InputError
 from backfold.learning.runtime import threads
 from backfold.model.simulator import Simulator
-from backfold.notes import note, progress
+from backfold.notes import note, progress, warn
 from backfold.optimization.evidence import Evidence
 from backfold.optimization.numbering import MOST_CALLS, first_number, first_numbers
 from backfold.optimization.planner import Planner
 from backfold.optimization.standing import Standing
 from backfold.simulation import Evaluator, Journal, Runs
 from backfold.simulation.description import to_y_names
+from backfold.spaces.screening import FAILURE_CODES
 from backfold.spaces.space import as_choice
 
 HOPELESS = 20  # failed runs without a success that show a broken simulator
@@ -67,6 +68,9 @@ class Loop:
             self._name_outputs(runs)
         x = runs.x[:, np.argsort(self.simulator.x_order)]
         y = runs.y if evidence.model is None else self.simulator.outputs(runs.y)
+        if (is_code := np.isin(y, FAILURE_CODES)).any():
+            warn(f"The simulator gave {y[is_code][0]:g}, which was taken to mean that the output failed.")
+            y = np.where(is_code, np.nan, y)
         known = np.ones(len(x), bool)
         for column, cells in zip(evidence.x_space.columns, x.T, strict=True):
             known &= [not column.choices or as_choice(cell, column.choices) in column.choices for cell in cells]

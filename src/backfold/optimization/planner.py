@@ -18,17 +18,21 @@ from backfold.optimization.draft import outputs_of
 from backfold.optimization.evidence import Evidence
 from backfold.optimization.exploration import filling, informative, star
 from backfold.optimization.forecast import SHOW_NOISE
-from backfold.optimization.visits import Visits
+from backfold.optimization.visits import Visits, nearest
 from backfold.search.assessment import SURE
 from backfold.search.goal import Goal
 from backfold.search.query import Query
 
 
 class Planner:
-    """Designs come and go in the user's units. `pending` are those that have been started, and have no outputs yet."""
+    """Designs come and go in the user's units. `pending` are those that have been started, and have no outputs yet.
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+    A simulator's blank is a failure. Unless `blanks_fail`, one may be an output that nobody measured, and is taken
+    for a failure only in a patch of them.
+    """
+
+    def __init__(self, evidence: Evidence, blanks_fail: bool = True) -> None:
+        self.evidence, self._blanks_fail = evidence, blanks_fail
         self._chosen: dict[int, list[Tensor]] = defaultdict(list)
 
     def next(self, target: int, pending: Sequence[Array], from_the_middle: bool = False) -> Array | None:
@@ -75,6 +79,8 @@ class Planner:
                     torch.cat([y, Outcomes(forecast, setting.response, goal).expected(coming)]),
                 )
         is_blank = (standing.y.isnan() & goal.asked).any(1)
+        if not self._blanks_fail:
+            is_blank &= nearest(every.float(), torch.cat([visits.failed, question.model.support.failures.x])) == 0
         visits = replace(visits, worked=every[~is_blank].float(), failed=every[is_blank].float())
         return Choice(Query(goal, setting), forecast, x, y, visits)
 

@@ -49,17 +49,13 @@ class Improvement:
             rows = np.array(rows)[np.linspace(0, len(rows) - 1, min(len(rows), FRONT)).round().astype(int)]
             fronts.append((rows, standing.errors[rows], standing.y[rows].numpy(), standing.deviation[rows].numpy()))
             calls.append(_calls(loop, standing, target, own))
-            met.append(standing.is_met)
-        designs = _designs(evidence, fronts, np.array(met))
-        has_objective = evidence.brief.has_objective
-        history = pd.concat(calls, ignore_index=True)
-        return cls(
-            designs,
-            designs.reachable if has_objective else np.array(met),
-            _with_designs(history, evidence),
-            runs,
-            learn,
+            met.append((standing.is_met, standing.is_settled))
+        is_met, is_settled = np.transpose(met)
+        designs, history = (
+            _designs(evidence, fronts, is_settled),
+            _with_designs(pd.concat(calls, ignore_index=True), evidence),
         )
+        return cls(designs, designs.reachable if evidence.brief.has_objective else is_met, history, runs, learn)
 
     @cached_property
     def model(self) -> Model:
@@ -107,7 +103,7 @@ class Improvement:
         return f"{self.summary()}\n{shown.to_string(index=False, max_rows=20)}"
 
 
-def _designs(evidence: Evidence, fronts: list[tuple[Array, Array, Array, Array]], met: Array) -> Designs:
+def _designs(evidence: Evidence, fronts: list[tuple[Array, Array, Array, Array]], is_settled: Array) -> Designs:
     """Fronts that are shorter than the longest repeat their last design."""
     places = np.arange(max(len(front[0]) for front in fronts))
     rows, error, estimates, deviation = (
@@ -123,7 +119,7 @@ def _designs(evidence: Evidence, fronts: list[tuple[Array, Array, Array, Array]]
         simulated=True,
         # A fitted model's own error excuses a small miss, as it does in `solve`. A draft has none to plead.
         deviation=deviation if evidence.is_noisy or evidence.model is None else None,
-        settled=np.where(met, "yes", "")[:, None],
+        settled=np.where(is_settled, "yes", "")[:, None],
     )
 
 

@@ -96,6 +96,11 @@ class Standing:
     def is_met(self) -> bool:
         return bool(self.met.any())
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the verdict is yes, however far off the values are that the user calls good enough."""
+        return self.is_met and bool(self._room[self.best] >= 0)
+
     def front(self) -> list[int]:
         """The best run; with several objectives, the feasible runs that no other dominates, by the first objective."""
         if self.goal.aims is None or self.goal.aims.count == 1 or not self.feasible.any():

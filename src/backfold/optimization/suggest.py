@@ -73,7 +73,9 @@ def suggest(
     _require_size(n + len(started), len(table.x), has_goal and len(table.x) > 0)
     evidence = Evidence(brief, table.x_space, periods=table.periods)
     if table.outputs:
-        evidence.name_outputs(table.outputs)
+        evidence.name_outputs(table.outputs, np.nan_to_num(table.y.imag).any(0))
+    elif unread := brief.on_outputs(table.x_space):
+        warn(f"The constraint {unread[0]!r} is not on the parameters alone, so it waits until there are runs.")
     is_blank = np.isnan(table.y).all(1)
     is_waiting = is_blank & np.array([any((row == other).all() for other in started) for row in table.x], bool)
     if failed := (is_blank & ~is_waiting).sum():
@@ -102,7 +104,7 @@ def _for_targets(evidence: Evidence, n: int, pending: list[Array]) -> list[Array
         turns = cycle(unmet or targets)
     else:
         turns = cycle(targets)
-    planner, designs = Planner(evidence), list[Array]()
+    planner, designs = Planner(evidence, blanks_fail=False), list[Array]()
     with progress("Choosing runs", n) as advance:
         for _ in range(n):
             if (design := planner.next(next(turns), [*pending, *designs])) is not None:

@@ -10,6 +10,10 @@ GAP = 30
 FEWEST_ORDINARY = 12
 OVERFLOW = 1e20
 SPECTRUM_COLUMNS = 12
+# What programs give for a failed run, and no calculation does: these need no other run to show them up.
+FAILURE_CODES = np.append(
+    np.outer([1, -1], [*(10.0 ** np.arange(4, 10) - 1), *(float(f"1e{power}") for power in range(10, 100))]), -999
+)
 
 
 def wild_cells(values: Array) -> list[tuple[int, Array]]:
