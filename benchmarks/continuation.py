@@ -34,6 +34,7 @@ from backfold.continuation.data.tables import greens_function
 from backfold.data.tables.read import read_columns
 from backfold.notes import quiet
 
+MATRICES = 12
 QMC_FILES = {
     "srvo3_G_tau.dat": "tau",
     "U0_G_tau.dat": "tau",
@@ -267,11 +268,11 @@ def ana_cont_elements(frequency, omega, values, sigma):
 
 
 def matrix(folder):
-    """Twelve models of each size. The error is the mean L1 of the elements above the diagonal."""
+    """The error is the mean L1 of the elements above the diagonal."""
     frequency, omega, rng = matsubara(10, 60), np.linspace(-8, 8, 201), np.random.default_rng(2030)
     for size, sigma in (2, 1e-3), (2, 1e-4), (3, 1e-3), (3, 1e-4):
         upper, ours, theirs = np.triu_indices(size, 1), [], []
-        for _ in range(12):
+        for _ in range(MATRICES):
             truth, scatter = hybridised(omega, size, rng), complex_noise(rng, sigma, (60, size, size))
             values = np.trapezoid(truth / (1j * frequency[:, None, None, None] - omega), omega)
             values += np.triu(scatter) + np.triu(scatter, 1).mT

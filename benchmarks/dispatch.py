@@ -15,6 +15,8 @@ from pathlib import Path
 import backfold as bf
 from backfold.notes import quiet
 
+SLOW_RUNS, MEDIUM_RUNS, FAST_RUNS = 160, 800, 100_000
+
 
 def compute(seconds, x):
     end = time.thread_time() + seconds
@@ -43,6 +45,10 @@ def loop_seconds(simulator, n):
     return time.perf_counter() - started
 
 
+def both(one, two):
+    return f"1 worker {one:.2f} s, 2 workers {two:.2f} s | {one / two:.2f} times as fast"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sleep", action="store_true", help="simulators that wait instead of computing")
@@ -50,12 +56,12 @@ def main():
     simulate_seconds(partial(compute, 0), 1, workers=0)  # imports SciPy and pandas
 
     print("| Simulator | Runs | Measured | Result |\n|---|---|---|---|")
-    one, two = (simulate_seconds(partial(slow, 0.05), 160, workers) for workers in (1, 2))
-    print(f"| 50 ms | 160 | 1 worker {one:.2f} s, 2 workers {two:.2f} s | {one / two:.2f} times as fast |")
-    loop, one = loop_seconds(partial(slow, 0.01), 800), simulate_seconds(partial(slow, 0.01), 800, 1)
-    print(f"| 10 ms | 800 | plain loop {loop:.2f} s, 1 worker {one:.2f} s | {one / loop - 1:.1%} added |")
-    one, two = (simulate_seconds(partial(compute, 1e-5), 100_000, workers) for workers in (1, 2))
-    print(f"| 10 µs | 100,000 | 1 worker {one:.2f} s, 2 workers {two:.2f} s | {one / two:.2f} times as fast |")
+    one, two = (simulate_seconds(partial(slow, 0.05), SLOW_RUNS, workers) for workers in (1, 2))
+    print(f"| 50 ms | {SLOW_RUNS} | {both(one, two)} |")
+    loop, one = loop_seconds(partial(slow, 0.01), MEDIUM_RUNS), simulate_seconds(partial(slow, 0.01), MEDIUM_RUNS, 1)
+    print(f"| 10 ms | {MEDIUM_RUNS} | plain loop {loop:.2f} s, 1 worker {one:.2f} s | {one / loop - 1:.1%} added |")
+    one, two = (simulate_seconds(partial(compute, 1e-5), FAST_RUNS, workers) for workers in (1, 2))
+    print(f"| 10 µs | {FAST_RUNS:,} | {both(one, two)} |")
 
 
 if __name__ == "__main__":
