@@ -29,7 +29,7 @@ from scipy.interpolate import AAA
 from scipy.signal import find_peaks
 from scipy.special import ellipk, wofz
 
-from backfold.continuation import MaxEnt, SpectralINN, broad_prior, continue_matrix, continue_spectrum
+from backfold.continuation import INN, MaxEnt, broad_prior, continue_matrix, continue_spectrum
 from backfold.continuation.data.tables import greens_function
 from backfold.data.tables.read import read_columns
 from backfold.notes import quiet
@@ -362,7 +362,7 @@ def band(answer, truth):
 def inn(folder, prior, outside):
     cases = Cases(folder)
     for sigma, values in cases.noisy.items():
-        answer, seconds = timed(cases.solve, values, sigma, SpectralINN(prior))
+        answer, seconds = timed(cases.solve, values, sigma, INN(prior))
         print(
             f"noise {sigma:g}, inn on {prior.__name__}: L1 {cases.l1(answer.spectrum, cases.truth)}, "
             f"median chi2 {np.median(answer.chi2):.0f}, {band(answer, cases.truth)}, trained in {seconds:.0f} s"

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from backfold import InputError
-from backfold.continuation import SpectralINN, TrainedINN, broad_prior, continue_spectrum
+from backfold.continuation import INN, TrainedINN, broad_prior, continue_spectrum
 from backfold.notes import BackfoldWarning
 
 OMEGA, TAU = np.linspace(-5, 5, 41), np.linspace(0, 10, 33)
@@ -32,7 +32,7 @@ def distance(answer, truth=TRUTH):
 @pytest.fixture(scope="module")
 def answer():
     return continue_spectrum(
-        TAU, VALUES, 1e-2, beta=10, omega=OMEGA, norm=1, method=SpectralINN(one_peak, effort=0.04, units=48)
+        TAU, VALUES, 1e-2, beta=10, omega=OMEGA, norm=1, method=INN(one_peak, effort=0.04, units=48)
     )
 
 
@@ -62,7 +62,7 @@ def test_sharp_lines_get_no_band_even_if_the_prior_holds_them():
 
     values = observe(one_line(OMEGA, 5, np.random.default_rng(0)), noise=1e-4)[1]
     with pytest.warns(BackfoldWarning, match="sharp lines in these data"):
-        lines = continue_spectrum(TAU, values, 1e-4, omega=OMEGA, method=SpectralINN(one_line, effort=0.002, units=12))
+        lines = continue_spectrum(TAU, values, 1e-4, omega=OMEGA, method=INN(one_line, effort=0.002, units=12))
     assert np.isnan(lines.high).all()
 
 
@@ -96,8 +96,7 @@ def test_training_follows_its_seed_and_leaves_the_global_generator(model):
     state = torch.get_rng_state()
     problem = {"kind": "matsubara", "omega": model.omega, "covariance": 1e-8 * (np.eye(60) + 0.1)}
     first, again = (
-        continue_spectrum(model.frequency, model.g_frequency, method=SpectralINN(effort=0.002), **problem)
-        for _ in range(2)
+        continue_spectrum(model.frequency, model.g_frequency, method=INN(effort=0.002), **problem) for _ in range(2)
     )
     np.testing.assert_array_equal([first.spectrum, first.high], [again.spectrum, again.high])
     assert first.chi2 < 170
@@ -106,7 +105,7 @@ def test_training_follows_its_seed_and_leaves_the_global_generator(model):
 
 def test_a_prior_of_the_wrong_shape_is_named(answer):
     with pytest.raises(InputError, match=r"\(count, len\(omega\)\)"):
-        answer.using(SpectralINN(lambda omega, count, rng: np.ones(len(omega))))
+        answer.using(INN(lambda omega, count, rng: np.ones(len(omega))))
 
 
 @pytest.mark.parametrize("omega", [OMEGA, np.linspace(0, 3, 30), np.sinh(np.linspace(-3, 8, 99)), OMEGA + 20])

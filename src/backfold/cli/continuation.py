@@ -192,10 +192,10 @@ def _methods(
     save: Path | None,
 ) -> "list[SolverSettings]":
     """The solvers to run. A saved network comes first, since it brings the frequencies."""
-    from backfold.continuation import METHODS, MaxEnt, SpectralINN, TrainedINN
+    from backfold.continuation import INN, METHODS, MaxEnt, TrainedINN
 
     name = name or ("inn" if network or save else "poles" if poles else "maxent")
-    every = {**METHODS, "inn": SpectralINN(effort=as_effort(effort))}
+    every = {**METHODS, "inn": INN(effort=as_effort(effort))}
     methods = every if name == "all" else {name: every[name]}
     if (network or save) and "inn" not in methods:
         raise InputError(f"--network and --save-network belong to --method inn, not {name}.")

@@ -3,7 +3,7 @@
 from backfold.continuation.matrix import MatrixSpectrum, continue_matrix
 from backfold.continuation.solve import continue_spectrum
 from backfold.continuation.solvers import METHODS
-from backfold.continuation.solvers.inn import SpectralINN, TrainedINN, broad_prior
+from backfold.continuation.solvers.inn import INN, TrainedINN, broad_prior
 from backfold.continuation.solvers.least_squares import LeastSquares
 from backfold.continuation.solvers.maxent import MaxEnt
 from backfold.continuation.solvers.poles import Poles
@@ -11,16 +11,14 @@ from backfold.continuation.solvers.som import SOM
 from backfold.continuation.solvers.tikhonov import Tikhonov
 from backfold.continuation.spectrum import Spectrum
 
-INN = SpectralINN  # its name up to 0.2.0, which `backfold.INN` also has
-
 __all__ = [
+    "INN",
     "METHODS",
     "SOM",
     "LeastSquares",
     "MatrixSpectrum",
     "MaxEnt",
     "Poles",
-    "SpectralINN",
     "Spectrum",
     "Tikhonov",
     "TrainedINN",

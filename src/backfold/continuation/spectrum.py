@@ -11,7 +11,7 @@ from backfold.continuation.data.misfit import Misfit
 from backfold.continuation.data.wording import span
 from backfold.continuation.real_axis import retarded
 from backfold.continuation.solvers import SolverSettings, method_of
-from backfold.continuation.solvers.inn import SpectralINN
+from backfold.continuation.solvers.inn import INN
 from backfold.continuation.solvers.maxent import MaxEnt
 from backfold.continuation.solvers.rational import Rational
 from backfold.continuation.solvers.solver import SpectralSolver
@@ -69,7 +69,7 @@ class Spectrum:
         require_count("seed", seed, least=0)
         if problem.signed and not isinstance(method, MaxEnt):
             raise InputError(f"Only maxent continues a spectrum that changes sign; {method.name} does not.")
-        solver = method.train(problem, seed) if isinstance(method, SpectralINN) else method
+        solver = method.train(problem, seed) if isinstance(method, INN) else method
         estimate, data, norm = solver.solve(problem, seed), problem.measurement, problem.norm[:, None]
         weights = problem.symmetrised(problem.net(estimate.weights))
         if estimate.functions is None:

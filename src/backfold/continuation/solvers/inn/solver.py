@@ -32,7 +32,7 @@ _DRAWN_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
-class SpectralINN:
+class INN:
     """A network to be trained for the data's own grid, temperature and noise.
 
     `prior(omega, count, rng)` returns `count` plausible spectra as rows, at any scale.
