@@ -117,6 +117,8 @@ class Support:
         variance = error[:, None].square() * surrogate.varies
         if self.jumps.any():
             jumps = Slopes(surrogate, self.y_space).exceeded(self.jumps, x, self._witnesses(x))
+            # Where one output leaps, the regime changes, and the others that can leap may do so by too little to see.
+            jumps = jumps.any(1, keepdim=True) & (self.jumps > 0)
             hazards[jumps] = Hazard.JUMP
             # Beside a jump, the truth may be what any of the nearest runs gave.
             scatter = (self.runs.y[self._run_tree.nearest(x, WITNESSES)[1]] - y[:, None]).square().nanmean(1)
