@@ -6,7 +6,8 @@ import torch
 
 import backfold as bf
 from backfold.learning.runtime import seeded
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.methods.paper import PaperManifolds
 from backfold.search.goal import Goal
 from backfold.search.query import Query
@@ -45,14 +46,15 @@ def test_the_forward_network_chooses_among_the_manifolds(y_width):
     assert torch.equal(paper(y), designs[errors.argmin(0), torch.arange(20)])
 
 
-def test_adam_keeps_its_rate_and_halves_it_at_each_plateau():
+def test_adam_keeps_its_rate_and_halves_it_at_each_plateau_of_the_training_loss():
     module, places = torch.nn.Linear(1, 1, bias=False), []
 
     def loss(_):
         places.append(module.weight.item())
-        return module.weight.sum()  # on a constant slope, each Adam step is as long as the rate
+        # On a constant slope, each Adam step is as long as the rate. The value never improves.
+        return (module.weight - module.weight.detach()).sum()
 
-    train(module, loss, Schedule(16, rate=0.1, patience=2, epoch=2), "", lambda: torch.ones(()))
+    train(module, loss, Schedule(16, rate=0.1, patience=2, epoch=2), "", lambda: module.weight.sum())
     np.testing.assert_allclose(-np.diff(places), [0.1] * 6 + [0.05] * 4 + [0.025] * 4 + [0.0125], rtol=1e-3)
 
 

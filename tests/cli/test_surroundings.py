@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import backfold as bf
-from backfold.learning.runtime import pick_device
+from backfold.learning.hardware import pick_device
 
 MODEL = Path(__file__).parents[1] / "model" / "format-1" / "mmn.safetensors"
 
@@ -73,8 +73,7 @@ def test_figures_need_no_latex(suffix, tmp_path, monkeypatch):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU works")
 def test_a_gpu_that_is_counted_but_unusable_gives_way_to_the_cpu(monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    model = bf.fit(*bf.problems.get("sine").sample(40), effort=0.01)
-    assert np.isfinite(model.predict([0, 0])).all()
+    assert pick_device(None).type == "cpu"
     assert "on the CPU, because PyTorch cannot use the GPU" in capsys.readouterr().err
     with pytest.raises(bf.InputError, match=r"cannot use the device cuda:1 .*choose cpu"):
         pick_device("cuda:1")

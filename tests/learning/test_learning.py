@@ -6,7 +6,8 @@ from backfold.errors import InputError
 from backfold.learning.networks import Network, Size
 from backfold.learning.runtime import seeded
 from backfold.learning.sampler import Sampler
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.spaces.dataset import Declared, prepare_dataset
 
 

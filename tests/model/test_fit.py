@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import backfold as bf
-from backfold.surrogates import network_training
+from backfold.surrogates import fitted
 
 rng = np.random.default_rng(0)
 LINE = rng.random((100, 2))
@@ -65,15 +65,15 @@ def test_ctrl_c_keeps_a_usable_model_beside_a_finished_one(tmp_path, cli, monkey
     runs, model = tmp_path / "runs.csv", tmp_path / "m.safetensors"
     pd.DataFrame({"a": LINE[:, 0], "b": LINE[:, 1], "sum": LINE.sum(axis=1)}).to_csv(runs, index=False)
     model.write_text("finished")
-    train = network_training.train
+    train = fitted.train
     signals = iter([signal.SIGINT])
 
-    def interrupted_train(*arguments):
+    def interrupted_train(*arguments, **options):
         for number in signals:
             os.kill(os.getpid(), number)
-        return train(*arguments)
+        return train(*arguments, **options)
 
-    monkeypatch.setattr(network_training, "train", interrupted_train)
+    monkeypatch.setattr(fitted, "train", interrupted_train)
     code, _, notes = cli("fit", runs, "-x", "a,b", "-o", model, "--effort", "thorough")
     assert code == 130
     assert "m.interrupted.safetensors" in notes

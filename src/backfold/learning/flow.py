@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from backfold.learning.networks import Network, Size
 from backfold.learning.spline import Spline
+from backfold.spaces.constants import constant
 
 MOST_LOG_SCALE = math.log(1e3)
 
@@ -48,7 +49,7 @@ class Flow(nn.Module):
                 log_slope = log_slope + more
             x, total = torch.cat([rest, head.mT], -1), total + log_slope.sum(-2)
             if self.order and index % 2:
-                x = x[..., self.order]
+                x = x.index_select(-1, constant(x, self.order))
         return total - (x.square() + math.log(2 * math.pi)).sum(-1) / 2
 
     def draw(self, z: Tensor, context: Tensor) -> Tensor:

@@ -12,25 +12,32 @@ from torch.nn.functional import silu
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
+from backfold.learning.hardware import wide_products
 
 Module = TypeVar("Module", bound=nn.Module)
 MOST_LAYERS = 64
 FEW_COLUMNS = 16
+WIDE = 64  # inputs and outputs from which a layer gains by coarse products
 FARTHEST_INPUT = 30.0  # in coordinates; a y beyond this is clamped, so that a network's answer stays finite
 
 
 @dataclass(frozen=True)
 class Size:
-    """`depth` hidden layers of `width` units. A `periodic` first layer of sines suits oscillating outputs."""
+    """`depth` hidden layers of `width` units. If `periodic`, the first `sines` of them suit oscillating outputs."""
 
     width: int = 64
     depth: int = 3
     periodic: bool = False
+    sines: int = 1
 
     def __post_init__(self) -> None:
         require_count("width", self.width)
         require_count("depth", self.depth)
+        require_count("sines", self.sines)
         require_layers("depth", self.depth)
+
+    def is_sine(self, layer: int) -> bool:
+        return self.periodic and layer < self.sines
 
 
 def require_layers(name: str, count: int) -> None:
@@ -64,47 +71,51 @@ class Network(nn.Module):
 
     def forward(self, x: Tensor, mix: Tensor | None = None) -> Tensor:
         """`mix` (outputs, fewer) asks for those combinations of the outputs only, which saves computing them all."""
-        first = self.layer(0)
-        buffers = _buffers(x, first.shape[0], x.shape[-2], self.size.width)
-        x = _affine(x.expand(first.shape[0], -1, -1), first, buffers[1])
-        if self.size.periodic:
-            return self.finish(x.sin() if x.requires_grad else x.sin_(), mix, buffers)
-        return self.finish(silu(x, inplace=not x.requires_grad), mix, buffers)
-
-    def finish(self, x: Tensor, mix: Tensor | None = None, buffers: Sequence[Tensor | None] = ()) -> Tensor:
-        """The outputs, from the first layer's values (copies, rows, width)."""
-        *hidden, last = map(self.layer, range(1, self.size.depth + 1))
-        for weight, buffer in zip(hidden, cycle(buffers or _buffers(x, *x.shape))):
-            x = _affine(x, weight, buffer)
-            x = silu(x, inplace=not x.requires_grad)
+        *hidden, last = map(self.layer, range(self.size.depth + 1))
+        x = x.expand(last.shape[0], -1, -1)
+        for layer, (weight, buffer) in enumerate(zip(hidden, cycle(_buffers(x, *x.shape[:2], self.size.width)))):
+            x = self._activate(_affine(x, weight, buffer), layer)
         output = last if mix is None else last @ mix
         # BLAS is several times faster on a few columns when each lies together in memory.
-        return _affine(x, output.mT.contiguous().mT if output.shape[2] < FEW_COLUMNS else output)
+        return _affine(x, output.mT.contiguous().mT if output.shape[2] < FEW_COLUMNS else output).to(last.dtype)
 
-    def linearise(self, x: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The first copy's outputs (rows, outputs) and their slopes (rows, count, outputs) in the first inputs."""
+    def _activate(self, x: Tensor, layer: int) -> Tensor:
+        if self.size.is_sine(layer):
+            return x.sin() if x.requires_grad else x.sin_()
+        return silu(x, inplace=not x.requires_grad)
+
+    def linearise(self, x: Tensor, slopes: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The first copy's outputs (rows, outputs) and their slopes (rows, inputs, outputs).
+
+        Given the first layer's `slopes` (..., variables, width) in other variables, the slopes are in those.
+        """
         first, *rest = (weight[0] for weight in self.weights)
-        x, slopes = torch.addmm(first[-1], x, first[:-1]), first[:count]
+        x, slopes = torch.addmm(first[-1], x, first[:-1]), first[:-1] if slopes is None else slopes
         for layer, weight in enumerate(rest):
-            if self.size.periodic and not layer:
-                x, derivative = x.sin(), x.cos()
-            else:
-                gate = x.sigmoid()
-                x = x * gate
-                derivative = torch.addcmul(gate, x, 1 - gate)
+            x, derivative = self.linearise_activation(x, layer)
             slopes = (slopes * derivative[:, None]) @ weight[:-1]
             x = torch.addmm(weight[-1], x, weight[:-1])
         return x, slopes
 
+    def linearise_activation(self, x: Tensor, layer: int) -> tuple[Tensor, Tensor]:
+        """A hidden layer's values and their derivatives, from its sums."""
+        if self.size.is_sine(layer):
+            return x.sin(), x.cos()
+        x = x * (gate := x.sigmoid())
+        return x, torch.addcmul(gate, x, 1 - gate)
+
 
 def _buffers(like: Tensor, *shape: int) -> Sequence[Tensor | None]:
     """Without gradients, layers take turns in two buffers: fresh memory costs as much as the arithmetic."""
-    if torch.is_grad_enabled() or torch.compiler.is_exporting():
+    if torch.is_grad_enabled() or torch.compiler.is_exporting() or wide_products():
         return None, None
     return like.new_empty(2, *shape).unbind()
 
 
 def _affine(x: Tensor, weight: Tensor, out: Tensor | None = None) -> Tensor:
+    if coarse := wide_products():
+        dtype = coarse if min(weight.shape[1:]) >= WIDE else weight.dtype
+        x, weight = x.to(dtype), weight.to(dtype)
     matrix, bias = weight.split_with_sizes([weight.shape[1] - 1, 1], dim=1)
     return torch.baddbmm(bias, x, matrix, out=out)
 

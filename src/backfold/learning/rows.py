@@ -32,4 +32,9 @@ class Rows:
 
     def batch(self, size: int) -> "Rows":
         """Random rows, or all of them where there are no more than `size`."""
-        return self if len(self) <= size else self[torch.randint(len(self), (size,))]
+        return self if len(self) <= size else self.draw(size)
+
+    def draw(self, size: int) -> "Rows":
+        """Random rows, which may repeat."""
+        index = torch.randint(len(self), (size,))
+        return Rows(self.x.index_select(0, index), self.y.index_select(0, index))

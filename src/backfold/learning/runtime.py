@@ -1,45 +1,19 @@
 """The state that training borrows and gives back: the random generator, the threads and Ctrl-C."""
 
-import re
 import signal
 import threading
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import torch
 
-from backfold.errors import InputError, require_count
-from backfold.notes import note
+from backfold.errors import require_count
 
+Submit = Callable[[Callable[[Any], Any], Any], Future[Any]]
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
-
-
-def pick_device(name: str | None) -> torch.device:
-    """The named device, or a CUDA GPU where there is one that works."""
-    gpus = torch.cuda.device_count()
-    known = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
-    if name not in (None, "auto", *known):
-        raise InputError(f"This machine has no device {name!r}; choose from auto, {', '.join(known)}.")
-    device = torch.device(name if name in known else "cuda" if gpus else "cpu")
-    if device.type == "cpu" or not (fault := _fault(device)):
-        return device
-    if name in known:
-        raise InputError(f"PyTorch cannot use the device {name} ({fault}); choose cpu.")
-    note(f"Training on the CPU, because PyTorch cannot use the GPU ({fault}).")
-    return torch.device("cpu")
-
-
-def _fault(gpu: torch.device) -> str:
-    """Why a GPU that is counted cannot compute: an old driver, a chip that this build lacks, or no free memory."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            matrix = torch.ones(2, 2, device=gpu)
-            (matrix @ matrix).sum().item()
-    except Exception as error:  # torch has no common class for these
-        return re.split(r"\.\s|\n", str(error).strip())[0] or type(error).__name__
-    return ""
 
 
 @contextmanager
@@ -66,6 +40,33 @@ def threads(most: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def second_core() -> Iterator[Submit]:
+    """Gives `submit(function, argument)`, which computes beside the caller unless torch is kept to one thread.
+
+    Unlike torch's own threads these two sleep while they wait, so they do not stall when other programs need the cores.
+    """
+    if torch.get_num_threads() == 1:
+        yield _at_once
+        return
+    with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        yield pool.submit
+
+
+def _at_once(function: Callable[[Any], Any], argument: Any) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(function(argument))
+    return future
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning a step's memory to the system, only to ask for it again in the next step.
+
+    It keeps up to twice the largest block that it has seen freed, for blocks of up to 32 MB.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 @contextmanager

@@ -18,7 +18,7 @@ class Sampler:
     """
 
     def __init__(self, x: Tensor, space: Space) -> None:
-        self.space = space
+        self.x, self.space = x, space
         self.lower, self.upper = torch.as_tensor(space.box, dtype=x.dtype, device=x.device)
         # The outermost runs mark the edge of the data, so they must be among those kept.
         outermost = x.square().sum(1).topk(min(len(x), MOST_ROWS // 16)).indices
@@ -27,6 +27,9 @@ class Sampler:
         distances, self.neighbours = self.coverage.nearest(self.rows, NEIGHBOURS + 1)
         spacing = distances[:, -1]
         self.chances = (spacing / spacing.median()).nan_to_num(1).clamp(1, 4)
+
+    def to(self, device: torch.device) -> "Sampler":
+        return Sampler(self.x.to(device), self.space)
 
     def draw(self, count: int) -> Tensor:
         """Allowed coordinates (count, width)."""

@@ -10,7 +10,8 @@ from backfold.errors import require_positive
 from backfold.learning.digest import Digest
 from backfold.learning.networks import Network, Size
 from backfold.learning.rows import Rows
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.learning.waves import Waves
 from backfold.methods.examples import Examples, is_noise_free
 from backfold.methods.method import Inverse, Method
@@ -71,13 +72,13 @@ class Autoencoder(Posterior):
         return (mean + log_spread.exp() * scatter).unflatten(0, noise.shape[:2])
 
     def _learn(self, examples: Examples) -> None:
-        def loss(done: float) -> Tensor:
-            return self._loss(examples, examples.batch(BATCH), min(1, FIRST_PRICE + done / WARM_UP))
+        def loss(done: Tensor) -> Tensor:
+            return self._loss(examples, examples.batch(BATCH), (FIRST_PRICE + done / WARM_UP).clamp(max=1))
 
         schedule = Schedule(examples.steps(STEPS), self.settings.learning_rate, DECAY, patience=12)
         train(self, loss, schedule, "Learning the posterior", lambda: self._loss(examples, examples.checks, 1))
 
-    def _loss(self, examples: Examples, rows: Rows, price: float) -> Tensor:
+    def _loss(self, examples: Examples, rows: Rows, price: Tensor | float) -> Tensor:
         """The negative evidence lower bound, when the latent's `price` is 1, and the draws' excess miss."""
         context = self.summary(rows.y)[0]
         code, log_deviation = _normal(self.encoder, rows.x, context)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.learning.networks import FARTHEST_INPUT
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.methods.examples import Examples
 from backfold.methods.posterior import DRAWS_AT_ONCE, Posterior
 from backfold.posterior.contest import WORST, Contest
@@ -59,7 +60,7 @@ class Density(Posterior):
     def _learn(self, examples: Examples) -> None:
         each = max(BATCH // self.members, BATCH // 3)
 
-        def loss(_: float) -> Tensor:
+        def loss(_: Tensor) -> Tensor:
             rows = examples.batch(self.members * each)
             return -self._log_densities(*(part.view(self.members, each, -1) for part in (rows.x, rows.y))).mean()
 

@@ -13,6 +13,7 @@ from backfold.learning.rows import Rows
 from backfold.methods.task import Task
 from backfold.posterior.cube import Cube, closed, opened
 from backfold.posterior.prior import Prior
+from backfold.spaces.constants import constant
 from backfold.spaces.parameter_survey import MOST_LEVELS
 
 FEWEST_INSIDE = 12
@@ -80,7 +81,7 @@ class Examples:
 
     def batch(self, size: int) -> Rows:
         """Random examples. Runs repeat where there are few, each time with new noise."""
-        return self._ready(self._rows[torch.randint(len(self._rows), (size,))])
+        return self._ready(self._rows.draw(size))
 
     def excess_miss(self, drawn: Tensor, rows: Rows) -> Tensor:
         """By how much more draws for the rows' y miss it on the forward model than the rows' own x do.
@@ -98,7 +99,7 @@ class Examples:
     def _miss(self, u: Tensor, y: Tensor) -> Tensor:
         lower, upper = self.task.sampler.lower, self.task.sampler.upper
         points = u.new_zeros(len(u), len(lower))
-        points[:, self.cube.starts] = closed(u * self.spread + self.centre)
+        points = points.index_copy(1, constant(u, self.cube.starts), closed(u * self.spread + self.centre))
         predicted = self.task.surrogate(lower.lerp(upper, points), rough=True)
         return ((predicted - y).square().mean(1) + 1e-6).sqrt().mean()
 

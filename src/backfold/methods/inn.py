@@ -10,7 +10,8 @@ from torch.nn.functional import pad
 from backfold.errors import InputError, require_count, require_positive
 from backfold.learning.coupling import Couplings
 from backfold.learning.networks import Size, require_layers
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.methods.discrepancy import discrepancy
 from backfold.methods.examples import Examples, is_noise_free
 from backfold.methods.method import Inverse, Method

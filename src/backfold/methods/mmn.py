@@ -3,23 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
-import torch
 from torch import Tensor
 
 from backfold.errors import InputError, require_count, require_positive
+from backfold.learning.hardware import hardware
 from backfold.learning.networks import FARTHEST_INPUT, Network, Size
-from backfold.learning.rows import Rows
-from backfold.learning.training import Schedule, train
 from backfold.methods.method import Inverse, Method
+from backfold.methods.mmn_training import FEW_RUNS, MANY_RUNS, is_fast, train_manifolds
 from backfold.methods.task import Task
 from backfold.search.query import Query
 from backfold.spaces.space import Space
 
-BATCH = 256
 MOST_GENERATED_CELLS = 40_000_000
-MOST_RESIDUALS = 16_000
 GENERATED_PER_RUN = 50
-FEW_RUNS = 1000
 MANY_OUTPUTS = 8
 
 
@@ -67,9 +63,11 @@ class MMN(Method):
         # must break in different places, which separate networks do better.
         shared = y_width > MANY_OUTPUTS if self.shared is None else self.shared
         width = 96 if y_width > MANY_OUTPUTS else min(48, task.surrogate.sketch.size.width)
-        width, depth, rate = (128, 6, 1e-2) if shared else (width, 3, 5e-3)
+        width, depth, rate = (128, 6, 7e-3) if shared else (width, 3, 5e-3 if y_width > task.x_space.width else 1.5e-2)
         if shared and len(task.training) < FEW_RUNS:
             width, depth = 64, 4
+        elif shared and len(task.training) >= MANY_RUNS and is_fast(task):
+            width, depth = 256 if hardware(task.device) == "gpu" else 192, 7
         return replace(
             self,
             shared=shared,
@@ -107,66 +105,5 @@ class Manifolds(Inverse):
         return self(query.targets)
 
     def learn(self, task: Task) -> None:
-        lesson = _Lesson(self, task)
-        # Few runs make a rough forward model, which an inverse soon matches.
-        brevity = min(max(len(task.training) / FEW_RUNS, 0.3 if self.settings.shared else 0.45), 1)
-        length, rate = task.effort * brevity * task.training.training_share**0.5, self.settings.learning_rate or 0
-        # With more outputs than parameters x is nearly determined, and regression finds it where descent sticks.
-        spreading, learning = (2400, 3000) if task.y_space.width > task.x_space.width else (200, 1800)
-        train(self, lesson.spread, Schedule(round(spreading * length) + 20, rate), "Spreading the manifolds")
-        train(self, lesson.resimulate, Schedule(round(learning * length) + 40, rate), "Learning the inverse")
-
-
-class _Lesson:
-    """The examples and the two losses."""
-
-    def __init__(self, manifolds: Manifolds, task: Task) -> None:
-        self.manifolds, self.task = manifolds, task
-        self.generated = manifolds.settings.generated
-        self.rows = self._generate(self.generated) if self.generated else task.completed(task.training)
-
-    def spread(self, _: float) -> Tensor:
-        """Regress on x, each example mostly training its nearest manifold, so they settle on different solutions."""
-        rows = self.rows.batch(BATCH)
-        return _mostly_the_best((self.manifolds(rows.y) - rows.x).square().mean(-1), 0.98)
-
-    def resimulate(self, _: float) -> Tensor:
-        rows, surrogate = self.rows.batch(BATCH), self.task.surrogate
-        x = self.manifolds(rows.y)
-        inside = self.task.x_space.clamp(x)
-        loss = self.task.x_space.overshoot(x).mean() * 0.1
-        if self.task.x_space.categorical.any():
-            inside, choice_loss = self._choose(x, inside, rows.x)
-            loss = loss + choice_loss
-        wanted = surrogate(rows.x, rough=True) if self.generated else rows.y
-        error = (surrogate(inside, rough=True) - wanted).square().mean(-1)
-        error = error + surrogate.uncertainty(inside, overall=True).extrapolation
-        return loss + _mostly_the_best((error + 1e-6).sqrt(), 0.7)
-
-    def _choose(self, x: Tensor, inside: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
-        """The forward model knows nothing between two choices, so categories are rounded and learned from x."""
-        space = self.task.x_space
-        categorical = torch.as_tensor(space.categorical, device=x.device)
-        distance = (x - truth).square()
-        nearest = distance.mean(-1).argmin(0)
-        loss = distance[nearest, torch.arange(len(truth))][:, categorical].mean()
-        return torch.where(categorical, space.project(x.detach()), inside), loss
-
-    def _generate(self, count: int) -> Rows:
-        x = self.task.sampler.draw(count)
-        y = self.task.surrogate(x)
-        if y.shape[1] > x.shape[1]:
-            # Real targets hold what the forward model misses; the manifolds must learn to look past it.
-            real = self.task.training[:MOST_RESIDUALS]
-            is_small = len(self.task.training) < FEW_RUNS  # then the training runs are known by heart
-            residuals = (
-                self.task.validation.residuals if is_small else real.y - self.task.surrogate(real.x)
-            ).nan_to_num()
-            for block in y.split(MOST_RESIDUALS):
-                block += residuals[torch.randint(len(residuals), (len(block),))]
-        return Rows(x, y)
-
-
-def _mostly_the_best(errors: Tensor, share: float) -> Tensor:
-    """Only the best manifold's answer is used, so it takes most of the blame; the rest keeps the others useful."""
-    return share * errors.amin(0).mean() + (1 - share) * errors.mean()
+        settings = self.settings
+        train_manifolds(self, task, bool(settings.shared), settings.generated or 0, settings.learning_rate or 0)

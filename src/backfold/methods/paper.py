@@ -12,7 +12,8 @@ from torch.nn.functional import mse_loss
 from backfold.learning.patches import SPECTRUM_WIDTH
 from backfold.learning.rows import Rows
 from backfold.learning.sampler import Sampler
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.methods.method import Inverse
 from backfold.methods.task import Task
 from backfold.search.query import Query
@@ -21,7 +22,7 @@ from backfold.search.ranking import take
 # Table 6.
 BATCH, RATE, EPOCHS = 1024, 1e-3, 500
 # Ours, as the paper does not state them.
-PLATEAU_EPOCHS, BOUNDARY_WEIGHT = 10, 1.0
+PLATEAU_EPOCHS, BOUNDARY_WEIGHT = 30, 1.0
 
 
 class PaperManifolds(Inverse):
@@ -96,9 +97,13 @@ def _train(
     if len(rows) == 1:
         rows = rows[torch.zeros(2, dtype=torch.long)]  # batch norm needs two
     epoch = math.ceil(len(rows) / BATCH)
-    batches = (batch for _ in range(epochs) for batch in torch.randperm(len(rows)).tensor_split(epoch))
+    order, places = torch.randperm(len(rows)), torch.arange(math.ceil(len(rows) / epoch))
+
+    def next_loss(_: Tensor) -> Tensor:
+        return loss(rows[order[places.add_(len(places)).remainder_(len(rows))]])
+
     schedule = Schedule(epochs * epoch, RATE, patience=PLATEAU_EPOCHS, epoch=epoch)
-    train(network, lambda _: loss(rows[next(batches)]), schedule, label, lambda: loss(held_out))
+    train(network, next_loss, schedule, label, lambda: loss(held_out), lambda: order.copy_(torch.randperm(len(rows))))
 
 
 def _perceptron(inputs: int, hidden: list[int], outputs: int) -> nn.Sequential:

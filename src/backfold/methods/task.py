@@ -1,6 +1,7 @@
 """What a method learns from."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.learning.rows import Rows
 from backfold.learning.sampler import Sampler
+from backfold.spaces.constants import constant
 from backfold.spaces.space import Space
 from backfold.surrogates.surrogate import Surrogate
 from backfold.surrogates.validation import Validation
@@ -43,13 +45,23 @@ class Task:
     noise: Noise
     effort: float
 
+    @property
+    def device(self) -> torch.device:
+        return self.training.x.device
+
+    def to(self, device: torch.device) -> "Task":
+        if device == self.device:
+            return self
+        moved = {name: getattr(self, name).to(device) for name in ("training", "held_out", "sampler", "validation")}
+        return replace(self, surrogate=copy.deepcopy(self.surrogate).to(device), **moved)
+
     def measure(self, y: Tensor) -> Tensor:
         """y with a fresh draw of the stated measurement noise."""
         if not self.noise:
             return y
-        values = self.y_space.unscaled(y.cpu().numpy())
-        values += self.noise.spread(values) * torch.randn(y.shape, device="cpu").numpy()
-        return torch.as_tensor(self.y_space.scaled(values), dtype=y.dtype, device=y.device)
+        values = self.y_space.unscaled(y)
+        spread = constant(y, self.noise.absolute).hypot(constant(y, self.noise.relative) * values)
+        return self.y_space.scaled(values + spread * torch.randn_like(y)).to(y.dtype)
 
     def reachable_targets(self) -> Rows:
         """Runs whose y differ from the surrogate's as much as a new run's would, even if it was fitted to them."""

@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from torch import Tensor
 from backfold.data.inputs import numbers_by_column
 from backfold.errors import require_count
 from backfold.learning.defaults import default_torch
+from backfold.learning.hardware import CPU, pick_device, with_fallback
 from backfold.learning.rows import Rows
-from backfold.learning.runtime import finishing_on_interrupt, pick_device, seeded
+from backfold.learning.runtime import finishing_on_interrupt, seeded
 from backfold.learning.sampler import Sampler
 from backfold.learning.training import effort_factor
 from backfold.methods import as_method
-from backfold.methods.method import Method
+from backfold.methods.method import Inverse, Method
 from backfold.methods.task import Noise, Task
 from backfold.model.model import Model
 from backfold.model.quality import measure_quality
@@ -89,7 +91,7 @@ def fit(
     seed
         The same seed gives the same model.
     device
-        "cpu" or "cuda"; a GPU is used where there is one.
+        "cpu" or "cuda". By default a GPU is used where there is one, for more than 2,000 runs.
 
     >>> model = fit(runs[["height", "gap"]], runs[["cie_x", "cie_y"]])
     """
@@ -108,7 +110,7 @@ def fit(
 class Preparation:
     """Scaled runs and their forward model, on which any number of methods can be fitted.
 
-    `failed` holds the x of the runs that have no output.
+    The task is on the CPU, and methods train on `device`. `failed` holds the x of the runs that have no output.
     """
 
     task: Task
@@ -120,17 +122,15 @@ class Preparation:
     def fit(self, method: Method) -> Model:
         """Train one method, and measure it on the held-out rows."""
         task = self.task
-        with seeded(self.seed, self.device):
-            method = method.sized(task)
-            inverse = method.build(task.x_space, task.y_space)
-            inverse.learn(task)
-            targets = task.completed(task.reachable_targets()[:CHECKED_ROWS]).to("cpu")
-        # Answering takes milliseconds on a CPU, and a model there opens and travels anywhere.
-        inverse, surrogate = inverse.requires_grad_(False).eval().cpu(), copy.deepcopy(task.surrogate).cpu()
-        validation, runs = task.validation.to("cpu"), len(task.training) + len(task.held_out)
+        method, inverse, targets = with_fallback(partial(self._train, method), self.device)
+        surrogate, validation, runs = (
+            copy.deepcopy(task.surrogate),
+            task.validation,
+            len(task.training) + len(task.held_out),
+        )
         kept = torch.arange(min(1000, max(KEPT_CELLS // task.y_space.width, 20)))
-        quality = measure_quality(surrogate, validation, task.training[:CHECKED_ROWS].to("cpu"), runs, task.y_space)
-        noise, rows = quality.repeat_noise(surrogate), (task.held_out + task.training).to("cpu")
+        quality = measure_quality(surrogate, validation, task.training[:CHECKED_ROWS], runs, task.y_space)
+        noise, rows = quality.repeat_noise(surrogate), task.held_out + task.training
         support = Support.of(rows, self.failed, task.x_space, task.y_space, noise, quality.is_noisy)
         support = support.with_jumps(surrogate, validation[:1000])
         setting = Setting(surrogate, Region.whole(task.x_space, surrogate.anchors), 1.0)
@@ -143,12 +143,23 @@ class Preparation:
             calibrate(inverse.propose, setting, targets, support.clear_of_jumps(validation[:1000], surrogate)),
             quality,
             task.noise,
-            task.held_out.to("cpu")[kept[: len(task.held_out)]],
+            task.held_out[kept[: len(task.held_out)]],
             validation[kept[: len(validation)]],
             support,
             task.effort,
             self.seed,
         )
+
+    def _train(self, method: Method, device: torch.device) -> tuple[Method, Inverse, Rows]:
+        """The sized method, its trained inverse, and reachable targets to try it on."""
+        task = self.task.to(device)
+        with seeded(self.seed, device):
+            method = method.sized(task)
+            inverse = method.build(task.x_space, task.y_space)
+            inverse.learn(task)
+            targets = task.completed(task.reachable_targets()[:CHECKED_ROWS])
+        # Answering takes milliseconds on a CPU, and a model there opens and travels anywhere.
+        return method, inverse.requires_grad_(False).eval().cpu(), targets.to(CPU)
 
 
 @default_torch()
@@ -163,23 +174,23 @@ def prepare(
 ) -> Preparation:
     """Everything in `fit` that does not depend on the method."""
     require_count("seed", seed, least=0)
-    factor, place, kinds = effort_factor(effort), pick_device(device), kinds_named(surrogate)
+    factor, kinds = effort_factor(effort), kinds_named(surrogate)
     data = prepare_dataset(x, y, declared, seed)
+    place = pick_device(device, is_small=len(data.x) <= SMALL)
     noise = Noise(
         _spread(declared.noise, data.y_space, "noise"),
         _spread(declared.relative_noise, data.y_space, "relative noise"),
     )
-    with seeded(seed, place):
-        rows = Rows(torch.from_numpy(data.x).to(place), torch.from_numpy(data.y).to(place))
-        training, held_out = rows[data.held_out :], rows[: data.held_out]
-        sampler = Sampler((rows if len(rows) <= SMALL else training).x, data.x_space)
-        fitted, validation = fit_surrogate(TrainingSet(rows, data.held_out, sampler, factor), kinds)
-    return Preparation(
-        Task(training, held_out, data.x_space, data.y_space, sampler, fitted, validation, noise, factor),
-        int(seed),
-        place,
-        torch.from_numpy(data.failed),
-    )
+
+    def task_on(device: torch.device) -> Task:
+        with seeded(seed, device):
+            rows = Rows(torch.from_numpy(data.x), torch.from_numpy(data.y)).to(device)
+            training, held_out = rows[data.held_out :], rows[: data.held_out]
+            sampler = Sampler((rows if len(rows) <= SMALL else training).x, data.x_space)
+            fitted, validation = fit_surrogate(TrainingSet(rows, data.held_out, sampler, factor), kinds)
+        return Task(training, held_out, data.x_space, data.y_space, sampler, fitted, validation, noise, factor)
+
+    return Preparation(with_fallback(task_on, place).to(CPU), int(seed), place, torch.from_numpy(data.failed))
 
 
 def _spread(given: Any, outputs: Space, what: str) -> np.ndarray:

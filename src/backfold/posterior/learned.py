@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,8 @@ from torch.special import log_ndtr
 
 from backfold.learning.networks import FARTHEST_INPUT, Network, Size
 from backfold.learning.rows import Rows
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.spaces.space import Space
 from backfold.surrogates.embedding import Embedding
 
@@ -48,7 +50,7 @@ class LearnedLikelihood(nn.Module):
         self._choose_scales(training.y)
         rows, checks = (Rows(part.x, self._prepared(part.y)) for part in (training, held_out))
 
-        def loss(_: float) -> Tensor:
+        def loss(_: Tensor) -> Tensor:
             batch = rows[torch.randint(len(rows), (MEMBERS, BATCH))]
             components = self._components(batch.x)
             return (SPARSITY * components[3].abs().sum((-2, -1)) - self._by_member(components, batch.y)).mean()
@@ -104,10 +106,15 @@ class LearnedLikelihood(nn.Module):
     def _by_member(self, components: list[Tensor], y: Tensor) -> Tensor:
         z, log_sharpness, (_, down, up) = self._whitened(components, y)
         logs = log_sharpness - z.square() / 2
-        if self.is_count.any():
+        if self._has_counts:
             sharpness = log_sharpness.exp()
             logs = torch.where(up > 0, _log_between(z - down * sharpness, z + up * sharpness), logs)
         return (components[0][..., 0] + logs.sum(-1)).logsumexp(-1)
+
+    @cached_property
+    def _has_counts(self) -> bool:
+        """Asked of the device once, and not in every training step."""
+        return bool(self.is_count.any())
 
     def _choose_scales(self, y: Tensor) -> None:
         numbers, resolution = self.y_space.unscaled(y), self._resolution(y)

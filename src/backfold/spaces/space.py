@@ -17,6 +17,7 @@ from backfold.data.arrays import Array
 from backfold.data.numbers import as_number, to_complex, to_number
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing
+from backfold.spaces.constants import constant
 from backfold.spaces.relations import Relation
 
 FARTHEST = 1e12  # in coordinates; squares of this still fit float32
@@ -130,24 +131,24 @@ class Space:
     def spread(self, cells: Tensor) -> Tensor:
         """Numbers from cells (..., width): each column's value repeated, a choice by position, complex in parts."""
         if self.categorical.any():
-            chosen = (cells == _like(cells, self._place)).double() + (cells - cells)  # a blank stays blank
-            cells = torch.where(_like(cells, self.categorical), chosen, cells)
+            chosen = (cells == constant(cells, self._place)).double() + (cells - cells)  # a blank stays blank
+            cells = torch.where(constant(cells, self.categorical), chosen, cells)
         if (angular := self.paired & (self.period > 0)).any():
-            radius = _like(cells, np.where(angular, self.period, 1) / math.tau)
-            on_circle = radius * (cells / radius + _like(cells, (1 - self._place) * math.pi / 2)).sin()
-            cells = torch.where(_like(cells, angular), on_circle, cells)
+            radius = constant(cells, np.where(angular, self.period, 1) / math.tau)
+            on_circle = radius * (cells / radius + constant(cells, (1 - self._place) * math.pi / 2)).sin()
+            cells = torch.where(constant(cells, angular), on_circle, cells)
         return self._wrapped(cells)
 
     @_also_on_arrays
     def scaled(self, numbers: Tensor) -> Tensor:
         """Coordinates of numbers."""
         numbers = self._where_warped(numbers, lambda numbers, knee: (numbers / knee).asinh())
-        return (numbers - _like(numbers, self.centre)).div_(_like(numbers, self.scale))
+        return (numbers - constant(numbers, self.centre)).div_(constant(numbers, self.scale))
 
     @_also_on_arrays
     def unscaled(self, coordinates: Tensor) -> Tensor:
         """The inverse of `scaled`."""
-        numbers = (coordinates * _like(coordinates, self.scale)).add_(_like(coordinates, self.centre))
+        numbers = (coordinates * constant(coordinates, self.scale)).add_(constant(coordinates, self.centre))
         return self._where_warped(numbers, lambda numbers, knee: numbers.clamp(-300, 300).sinh() * knee)
 
     @_also_on_arrays
@@ -156,16 +157,18 @@ class Space:
         given, numbers = numbers, self._wrapped(numbers)
         if self.stepped.any():
             numbers = self._related(numbers, ~self.categorical)
-            step, decimals = (_like(numbers, part) for part in (np.where(self.stepped, self._step, 1), self._decimals))
-            low = _like(numbers, np.where(self.stepped, self.limits[0], 0))
+            step, decimals = (
+                constant(numbers, part) for part in (np.where(self.stepped, self._step, 1), self._decimals)
+            )
+            low = constant(numbers, np.where(self.stepped, self.limits[0], 0))
             on_grid = ((low + step * ((numbers - low) / step).round()) * decimals).round() / decimals
-            numbers = torch.where(_like(numbers, self.stepped), on_grid, numbers)
+            numbers = torch.where(constant(numbers, self.stepped), on_grid, numbers)
         if np.isfinite(self.limits).any():  # outputs have no bounds, and clipping costs as much as all the rest
-            numbers = numbers.clamp(*(_like(numbers, ends) for ends in self.limits))
+            numbers = numbers.clamp(*(constant(numbers, ends) for ends in self.limits))
         numbers = self._related(numbers, ~self.stepped)
         for column, span in zip(self.columns, self.spans, strict=True) if self.categorical.any() else ():
             if column.choices:
-                chosen = given[..., span].argmax(-1, keepdim=True).double() == _like(numbers, self._place[span])
+                chosen = given[..., span].argmax(-1, keepdim=True).double() == constant(numbers, self._place[span])
                 numbers = torch.cat([numbers[..., : span.start], chosen.double(), numbers[..., span.stop :]], -1)
         return numbers
 
@@ -178,12 +181,12 @@ class Space:
         if self.periods or self.relations:
             numbers = self._related(self._wrapped(self.unscaled(coordinates)), ~self.categorical)
             coordinates = self.scaled(numbers).to(coordinates.dtype)
-        return coordinates.clamp(*(_like(coordinates, ends).to(coordinates.dtype) for ends in self.box))
+        return coordinates.clamp(*(constant(coordinates, ends).to(coordinates.dtype) for ends in self.box))
 
     def overshoot(self, coordinates: Tensor) -> Tensor:
         """How far each coordinate lies beyond its bounds."""
-        lower, upper = (_like(coordinates, ends).to(coordinates.dtype) for ends in self.box)
-        return (coordinates - coordinates.clamp(lower, upper)).abs() * _like(coordinates, ~self.endless)
+        lower, upper = (constant(coordinates, ends).to(coordinates.dtype) for ends in self.box)
+        return (coordinates - coordinates.clamp(lower, upper)).abs() * constant(coordinates, ~self.endless)
 
     def slope(self, coordinates: Array) -> Array:
         """The user's units per unit of each coordinate there; broadcasts against `coordinates`."""
@@ -194,20 +197,20 @@ class Space:
     def _where_warped(self, numbers: Tensor, warp: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         if not self.knee.any():
             return numbers
-        knee = _like(numbers, np.where(self.knee > 0, self.knee, 1))
-        return torch.where(_like(numbers, self.knee > 0), warp(numbers, knee), numbers)
+        knee = constant(numbers, np.where(self.knee > 0, self.knee, 1))
+        return torch.where(constant(numbers, self.knee > 0), warp(numbers, knee), numbers)
 
     def _related(self, numbers: Tensor, movable: Array) -> Tensor:
         """Moved onto each relation in turn by the least step, sliding along the bounds."""
         if not self.relations:
             return numbers
-        low, high = (_like(numbers, ends) for ends in self.limits)
+        low, high = (constant(numbers, ends) for ends in self.limits)
         rounds = min(max(len(relation.coefficients) for relation in self.relations) - 1, 8) * min(
             len(self.relations), 4
         )
         numbers = numbers.clamp(low, high)
         for relation, row in [*zip(self.relations, self.relation_matrix, strict=True)] * rounds:
-            normal, way = _like(numbers, row), _like(numbers, row * movable * self.scale**2)
+            normal, way = constant(numbers, row), constant(numbers, row * movable * self.scale**2)
             excess = (numbers * normal).sum(-1, keepdim=True) - relation.total
             way = way * (torch.where(excess * way > 0, numbers - low, high - numbers) > 0).double()
             length = (way * normal).sum(-1, keepdim=True)
@@ -219,8 +222,8 @@ class Space:
         if not (wraps := (self.period > 0) & ~self.paired).any():
             return numbers
         middle, period = np.where(wraps, self.limits, 0).mean(0), np.where(wraps, self.period, 1)
-        turns = ((numbers - _like(numbers, middle)) * _like(numbers, wraps * (1 - 1e-7) / period)).round()
-        return numbers - turns.nan_to_num() * _like(numbers, period)
+        turns = ((numbers - constant(numbers, middle)) * constant(numbers, wraps * (1 - 1e-7) / period)).round()
+        return numbers - turns.nan_to_num() * constant(numbers, period)
 
     @cached_property
     def _place(self) -> Array:
@@ -353,10 +356,6 @@ def as_choice(cell: Any, choices: Collection[str | float] = ()) -> str | float:
 
 def _counts(columns: tuple[Parameter, ...], planar: Collection[str]) -> list[int]:
     return [len(column.choices) or 1 + (column.name in planar) for column in columns]
-
-
-def _like(tensor: Tensor, constants: Array) -> Tensor:
-    return torch.as_tensor(constants, device=tensor.device)
 
 
 def _as_numbers(column: Parameter, cells: Array, is_complex: bool) -> Array:

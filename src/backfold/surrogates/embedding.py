@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from backfold.spaces.constants import constant
 from backfold.spaces.space import Space
 
 
@@ -22,16 +23,16 @@ class Embedding:
     def __call__(self, x: Tensor) -> Tensor:
         if not self._axes:
             return x
-        periodic, radius = (torch.as_tensor(part, device=x.device) for part in (self._periodic, self._radius))
+        periodic, radius = (constant(x, part) for part in (self._periodic, self._radius))
         sine, cosine = radius * (x / radius).sin(), radius * (x / radius).cos()
-        return torch.cat([torch.where(periodic, sine, x), cosine[..., self._axes]], -1)
+        return torch.cat([torch.where(periodic, sine, x), cosine.index_select(-1, constant(x, self._axes))], -1)
 
     def pull_back(self, x: Tensor, slopes: Tensor) -> Tensor:
         """Slopes (..., features, outputs) as slopes in the coordinates."""
         if not self._axes:
             return slopes
         own, appended = slopes.split([x.shape[-1], len(self._axes)], -2)
-        angle = (x / torch.as_tensor(self._radius, device=x.device))[..., self._axes, None]
+        angle = (x / constant(x, self._radius))[..., self._axes, None]
         own = own.clone()
         own[..., self._axes, :] = own[..., self._axes, :] * angle.cos() - appended * angle.sin()
         return own

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import torch
@@ -13,9 +12,11 @@ from backfold.learning.networks import Size
 from backfold.learning.patches import PatchNetwork
 from backfold.learning.rows import Rows
 from backfold.learning.sampler import Sampler
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.spaces.space import Space
-from backfold.surrogates.network_training import Networks, choose_networks, predictions
+from backfold.surrogates.fitted import predictions
+from backfold.surrogates.network_training import Networks, choose_networks
 from backfold.surrogates.surrogate import Candidate, Surrogate, draw_anchors
 from backfold.surrogates.training_set import TrainingSet
 from backfold.surrogates.validation import Validation
@@ -35,10 +36,16 @@ class NetworkSurrogate(Surrogate):
     kind: ClassVar[str] = "network"
 
     def __init__(
-        self, x_space: Space, y_width: int, anchors: int, sketch: Size, detail: dict[str, Any] | None = None
+        self,
+        x_space: Space,
+        y_width: int,
+        anchors: int,
+        sketch: Size,
+        detail: dict[str, Any] | None = None,
+        **features: bool,
     ) -> None:
         super().__init__(x_space, y_width, anchors, sketch)
-        self.detail = PatchNetwork(self.embedding.width, y_width, Size(**detail)) if detail else None
+        self.detail = PatchNetwork(self.embedding.width, y_width, Size(**detail), **features) if detail else None
 
     @classmethod
     def candidate(cls, runs: TrainingSet, to_beat: Tensor | None) -> Candidate | None:
@@ -99,7 +106,7 @@ class NetworkSurrogate(Surrogate):
         # Errors far above the usual ones are beyond the network, and must not bend it.
         usual = 3 * float(self.uncertainty(x).variance.median().sqrt())
 
-        def loss(_: float) -> Tensor:
+        def loss(_: Tensor) -> Tensor:
             rows = old.batch(BATCH) + new[torch.multinomial(novelty, BATCH // 2, replacement=True)]
             y = pupil(rows.x)
             misses = huber_loss(y, torch.where(rows.y.isnan(), y.detach(), rows.y), reduction="none", delta=usual)
@@ -111,7 +118,7 @@ class NetworkSurrogate(Surrogate):
         return pupil
 
     def settings(self) -> dict[str, Any]:
-        return {"detail": self.detail and asdict(self.detail.network.size)}
+        return self.detail.describe() if self.detail else {}
 
     @property
     def cost(self) -> int:
@@ -126,7 +133,7 @@ class NetworkSurrogate(Surrogate):
         return (self.detail or self.sketch)(features)[0]
 
     def _linearise(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        return (self.detail or self.sketch).linearise(features, features.shape[1])
+        return (self.detail or self.sketch).linearise(features)
 
     def _variance(self, features: Tensor) -> Tensor:
         return self.uncertainty_network(features).variance

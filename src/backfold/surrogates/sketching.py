@@ -6,7 +6,9 @@ from torch import Tensor
 
 from backfold.learning.networks import Network, Size
 from backfold.learning.rows import Rows
-from backfold.surrogates.network_training import FEWEST_STEPS, fit_whole
+from backfold.learning.schedule import Schedule
+from backfold.surrogates.fitted import FEWEST_STEPS
+from backfold.surrogates.network_training import RATE, fit_whole
 from backfold.surrogates.training_set import TrainingSet
 
 STEPS = 900
@@ -22,4 +24,4 @@ def fit_sketch(precise: Callable[[Tensor], Tensor], runs: TrainingSet) -> Networ
     steps = max(round(STEPS * runs.effort * length), 2 * FEWEST_STEPS)
     x = runs.sampler.draw(min(EXAMPLES_PER_STEP * steps, MOST_CELLS // runs.rows.y.shape[1]))
     rows, checks = Rows(runs.embedding(x), precise(x)), min(len(x) // 8, 200)
-    return fit_whole(Size(64, 3, periodic=True), rows[checks:], rows[:checks], steps).network
+    return fit_whole(Size(64, 3, periodic=True), rows[checks:], rows[:checks], Schedule(steps, RATE)).network

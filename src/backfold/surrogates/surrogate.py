@@ -118,7 +118,7 @@ class Surrogate(nn.Module, ABC):
     def linearise(self, x: Tensor, rough: bool = False) -> tuple[Tensor, Tensor]:
         """y (..., y width) and its Jacobian (..., x width, y width)."""
         width = self.embedding.width
-        linearise = (lambda features: self.sketch.linearise(features, width)) if rough else self._linearise
+        linearise = self.sketch.linearise if rough else self._linearise
         y, slopes = self._in_blocks(linearise, x, (1 if rough else self.cost) * width / 2)
         return y * self.varies, self.embedding.pull_back(x, slopes) * self.varies
 

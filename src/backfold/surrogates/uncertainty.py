@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from backfold.learning.networks import Network, Size
 from backfold.learning.rows import Rows
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 from backfold.surrogates.training_set import TrainingSet
 
 SMALLEST_ERROR = 1e-5  # of y's spread; float32 resolves little less
@@ -77,7 +78,7 @@ class UncertaintyNetwork(nn.Module):
     def _learn(self, errors: Rows, probes: Rows, steps: int) -> None:
         """From the sizes of errors, relative to the typical ones, and from how far probes lie beyond the runs."""
 
-        def loss(_: float) -> Tensor:
+        def loss(_: Tensor) -> Tensor:
             sizes, places = errors.batch(256), probes.batch(256)
             outputs = self.network(torch.cat([sizes.x, places.x]))[0]
             log_size, beyond = outputs[: len(sizes), 1:] / 2, outputs[len(sizes) :, 0] + INSIDE

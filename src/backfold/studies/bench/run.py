@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backfold.data.files import PathLike, check_output
 from backfold.errors import InputError
-from backfold.learning.runtime import pick_device
+from backfold.learning.hardware import pick_device
 from backfold.notes import note
 from backfold.simulation import Workers, map_items
 from backfold.simulation.workers import ONE_WORKER

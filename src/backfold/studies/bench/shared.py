@@ -1,6 +1,5 @@
 """The runs and the forward model that all cells of a trial share, kept on disk so that they are made once."""
 
-import copy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -9,7 +8,6 @@ import torch
 
 from backfold.data.archive import read_archive, write_archive
 from backfold.learning.rows import Rows
-from backfold.learning.runtime import seeded
 from backfold.learning.sampler import Sampler
 from backfold.methods.na import NA
 from backfold.methods.task import Task
@@ -41,21 +39,17 @@ class Shared:
             preparation, seconds = timed(lambda: prepare(x, y, continuous, trial.effort, trial.seed, device))
             model = preparation.fit(NA(starts=1, steps=1))
         first, rest = preparation.task.held_out, preparation.task.training
-        rows = (first + rest).to("cpu")
+        rows = first + rest
         return cls(model, rows, len(first), seconds)
 
     def preparation(self, effort: float, device: str) -> Preparation:
         """What `prepare` gave, but for inverses trained with this effort."""
-        model, place = self.model, torch.device(device)
-        rows = self.rows.to(place)
-        training, held_out = rows[self.held_out :], rows[: self.held_out]
-        with seeded(model.seed, place):
-            sampler = Sampler(training.x, model.x_space)
-        surrogate, validation = copy.deepcopy(model.surrogate).to(place), model.validation.to(place)
+        model, training, held_out = self.model, self.rows[self.held_out :], self.rows[: self.held_out]
+        sampler, surrogate, validation = Sampler(training.x, model.x_space), model.surrogate, model.validation
         task = Task(
             training, held_out, model.x_space, model.y_space, sampler, surrogate, validation, model.noise, effort
         )
-        return Preparation(task, model.seed, place, self.rows.x[:0])
+        return Preparation(task, model.seed, torch.device(device), self.rows.x[:0])
 
     @staticmethod
     def is_in(folder: Path) -> bool:

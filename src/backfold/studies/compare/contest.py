@@ -13,7 +13,7 @@ import torch
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
 from backfold.learning.defaults import default_torch
-from backfold.learning.runtime import pick_device
+from backfold.learning.hardware import pick_device
 from backfold.learning.training import effort_factor
 from backfold.methods import METHODS, as_method
 from backfold.methods.method import Method
@@ -119,7 +119,7 @@ def _prepare(
 
 def _predict(judge: Preparation, x: Array) -> Array:
     task = judge.task
-    coordinates = torch.as_tensor(task.x_space.encode(x), dtype=torch.float32, device=judge.device)
+    coordinates = torch.as_tensor(task.x_space.encode(x), dtype=torch.float32)
     return task.y_space.decode(task.surrogate(coordinates).cpu().numpy())
 
 

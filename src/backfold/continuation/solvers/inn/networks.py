@@ -15,7 +15,8 @@ from backfold.data.arrays import Array
 from backfold.learning.flow import Flow
 from backfold.learning.networks import Network, Size, from_arrays
 from backfold.learning.runtime import seeded
-from backfold.learning.training import Schedule, train
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
 
 _TERMS = 24
 _BATCH = 512
@@ -51,7 +52,7 @@ class SpectrumNetworks(nn.Module):
         with seeded(seed):
             posterior = cls(len(encoding.mean) + 1, widths, units)
 
-            def median_loss(_: float) -> Tensor:
+            def median_loss(_: Tensor) -> Tensor:
                 features, weights = examples()
                 log_median = posterior._log_median(features)
                 # L1 alone would leave the tails, where it has no gradient, to chance.
@@ -66,7 +67,7 @@ class SpectrumNetworks(nn.Module):
             posterior.term_scale = terms.std(0) + 1e-6
             terms /= posterior.term_scale
 
-            def flow_loss(_: float) -> Tensor:
+            def flow_loss(_: Tensor) -> Tensor:
                 rows = torch.randint(len(terms), (_BATCH,))
                 return -posterior.flow.log_density(terms[rows], context[rows]).mean() / _TERMS
 

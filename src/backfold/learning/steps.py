@@ -1,0 +1,74 @@
+"""One training step, which is the same on every device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+import torch
+from torch import Tensor
+
+from backfold.learning.hardware import coarse_products
+from backfold.learning.runtime import Submit
+from backfold.learning.schedule import Schedule
+from backfold.learning.soap import Soap
+
+Loss = Callable[[Tensor], Tensor]
+
+
+class Step(ABC):
+    """A GPU replays it, so it must keep to the rules in `replay`."""
+
+    @abstractmethod
+    def __call__(self, rate: Tensor, share: Tensor) -> Tensor:
+        """Draw a batch, move the weights at this rate, and give the loss. `share` of the steps are done."""
+
+    @abstractmethod
+    def between_steps(self, done: int) -> None:
+        """Work that only some steps need. It is free of those rules."""
+
+
+class GradientStep(Step):
+    """Differentiates a loss, and hands the gradients to the schedule's optimiser."""
+
+    def __init__(self, parameters: Sequence[Tensor], loss: Loss, schedule: Schedule, submit: Submit) -> None:
+        self._loss, self._batches, self._submit = loss, schedule.batches, submit
+        self._products = partial(coarse_products, parameters[0].device, schedule.coarse)
+        with self._products():
+            self._optimiser = (_Adam if schedule.epoch else Soap)(parameters, schedule.decay)
+
+    def __call__(self, rate: Tensor, share: Tensor) -> Tensor:
+        with self._products():
+            # Differentiating takes twice as long as the loss, draws no random numbers, and needs no Python.
+            earlier = [self._submit(self._gradients, self._loss(share)) for _ in range(self._batches - 1)]
+            gradients = self._gradients(value := self._loss(share))
+            if earlier:
+                total = reduce(torch._foreach_add, (future.result() for future in earlier), gradients)
+                gradients = torch._foreach_div(total, self._batches)
+            self._optimiser.step(gradients, rate)
+        return value.detach()
+
+    def between_steps(self, done: int) -> None:
+        self._optimiser.between_steps(done)
+
+    def _gradients(self, value: Tensor) -> tuple[Tensor, ...]:
+        return torch.autograd.grad(value, self._optimiser.parameters, materialize_grads=True)
+
+
+class _Adam:
+    """PyTorch's Adam, stepped like `Soap`."""
+
+    def __init__(self, parameters: Sequence[Tensor], decay: float) -> None:
+        self.parameters, self._rate = parameters, parameters[0].new_zeros(())
+        self._adam = torch.optim.AdamW(
+            parameters, self._rate, weight_decay=decay, fused=True, capturable=self._rate.is_cuda
+        )
+
+    def step(self, gradients: Sequence[Tensor], rate: Tensor) -> None:
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            parameter.grad = gradient.contiguous()
+        self._rate.copy_(rate)
+        self._adam.step()
+        self._adam.zero_grad()
+
+    def between_steps(self, done: int) -> None:
+        pass

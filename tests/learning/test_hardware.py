@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+
+import backfold as bf
+from backfold.learning import hardware
+from backfold.learning.hardware import CPU, coarse_products, pick_device, with_fallback
+from backfold.learning.networks import Network, Size
+from backfold.learning.runtime import seeded, threads
+from backfold.learning.schedule import Schedule
+from backfold.learning.training import train
+
+GPU = torch.device("cuda")
+
+
+def trained(**schedule):
+    with seeded(0):
+        network, x = Network(2, 1, Size(64, 2)), torch.randn(500, 2)
+
+        def loss(_):
+            batch = x[torch.randint(len(x), (32,))]
+            return (network(batch)[0] - batch[:, :1].sin() * batch[:, 1:]).square().mean()
+
+        train(network, loss, Schedule(150, 1e-2, **schedule), "")
+    return network, float((network(x)[0] - x[:, :1].sin() * x[:, 1:]).square().mean())
+
+
+def test_two_cores_give_the_same_weights_as_one():
+    results = []
+    with threads(torch.get_num_threads()):  # which restores the number
+        for count in 1, 2:
+            torch.set_num_threads(count)
+            results.append(trained(batches=3, coarse=True)[0].state_dict())
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_coarse_products_follow_the_processor_and_leave_float32_weights(has_bfloat16, monkeypatch):
+    monkeypatch.setattr(hardware, "_has_bfloat16", lambda: has_bfloat16)
+    (network, error), x = trained(coarse=True), torch.ones(5, 2)
+    assert error < 0.1 and all(weight.dtype == torch.float32 for weight in network.parameters())
+    with coarse_products(CPU):
+        coarse = network(x)
+    assert coarse.equal(network(x)) != has_bfloat16
+    torch.testing.assert_close(coarse, network(x), atol=0.05, rtol=0)
+
+
+def test_tf32_is_switched_off_again():
+    matmul, name = torch.backends.cuda.matmul, "fp32_precision" if torch.__version__ >= "2.9" else "allow_tf32"
+    before = getattr(matmul, name)
+    with coarse_products(GPU):
+        assert getattr(matmul, name) in ("tf32", True)
+    assert getattr(matmul, name) == before
+
+
+def test_a_small_table_stays_on_the_cpu_unless_a_gpu_is_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(hardware, "_fault", lambda _: "")
+    assert [pick_device(None, is_small=True), pick_device(None), pick_device("cuda", is_small=True)] == [CPU, GPU, GPU]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU works")
+def test_a_gpu_that_fails_in_training_gives_way_to_the_cpu(monkeypatch, capsys):
+    runs = bf.problems.get("sine").sample(30)
+    expected = bf.fit(*runs, effort=0.01).solve(0.5, refine=0).x
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(hardware, "_fault", lambda _: "")
+    np.testing.assert_array_equal(bf.fit(*runs, effort=0.01, device="cuda").solve(0.5, refine=0).x, expected)
+    assert "on the CPU, because the GPU could not do it" in capsys.readouterr().err
+
+
+def test_a_users_mistake_is_not_blamed_on_the_gpu():
+    def work(device):
+        raise bf.InputError(str(device))
+
+    with pytest.raises(bf.InputError, match="cuda"):
+        with_fallback(work, GPU)
