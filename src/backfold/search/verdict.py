@@ -19,7 +19,8 @@ from backfold.surrogates.support import Hazard
 from backfold.surrogates.validation import NORMAL_QUANTILE
 
 SCATTER = 1.5  # how far the points of a curve that is met may lie off it, in their own standard deviations
-RECORD_ROOM = 2.5  # errors inside a limit that hardly any design meets
+ABSORBED = 0.12  # the share of the model's variance that a search can use to hide a curve's miss
+RECORD_ROOM = 2.5, 4  # inside a limit that hardly any design meets: standard deviations there, and overall errors
 MOST_SHIFTED = 8  # values of one target that are each tried on both sides
 HAZARDS = torch.tensor([Reason.MET, *(Reason[hazard.name] for hazard in Hazard if hazard)])
 
@@ -75,7 +76,8 @@ class Judge:
         # What is asked beyond the usual is found in corners, where a model makes its worst errors.
         is_record = self._is_record & ~is_run
         at_worst, excuse = variance.maximum(self.overall_variance * is_record), self._excuse(y, variance)
-        is_thin = is_record & (goal.room(y) < RECORD_ROOM * at_worst.sqrt() - self.exact)
+        needed = (RECORD_ROOM[0] * variance.sqrt()).maximum(RECORD_ROOM[1] * self.overall_variance.sqrt())
+        is_thin = is_record & (goal.room(y) < needed - self.exact)
         in_range = self._of_ranges(y, variance, excuse).maximum(is_thin * Reason.EDGE)
         found = torch.where(goal.valued, self._of_values(y, variance, excuse), in_range)
         # A search on a failed fit shows nothing to be out of reach.
@@ -131,7 +133,8 @@ class Judge:
         is_first = self.requirements == torch.arange(residual.shape[-1])
         scatter = (residual - residual.roll(1, -1)).masked_fill(is_first, 0).square() / 2
         noise = self._weighted(scatter, trust).minimum(SCATTER**2 * self._weighted(self.noise, trust))
-        return self._weighted(residual.square(), trust) - noise > RESOLUTION**2
+        hidden = ABSORBED * (variance - self.noise).relu()
+        return self._weighted(residual.square() + hidden, trust) - noise > RESOLUTION**2
 
     def _of_ranges(self, y: Tensor, variance: Tensor, excuse: Tensor) -> Tensor:
         room, needed = self.query.goal.room(y), torch.where(self._points > 1, SURE, NORMAL_QUANTILE)
