@@ -48,6 +48,12 @@ def test_the_same_table_gives_the_same_runs_and_pending_ones_are_not_repeated(st
     assert first.equals(again) and pdist(pd.concat([start, first, more])).min() > 1e-6
 
 
+@pytest.mark.parametrize("goal", [{"targets": {"p": 0.348, "q": 0.657}}, {"maximize": "q"}])
+def test_the_runs_of_a_batch_differ_though_the_model_is_sure(start, goal):
+    batch = bf.suggest(start, outputs(start), 5, bounds=SQUARE, **goal)
+    assert len(batch) == 5 and pdist(batch).min() > 0.1 * cdist(batch, start).min()
+
+
 def test_with_no_goal_runs_gather_at_a_narrow_feature():
     x = bf.suggest(n=64, bounds=SQUARE)
     new = bf.suggest(x, np.tanh(40 * (x.a + 0.3 * x.b - 0.6)) + x.b, n=16, bounds=SQUARE)

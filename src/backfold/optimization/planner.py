@@ -28,11 +28,11 @@ class Planner:
     """Designs come and go in the user's units. `pending` are those that have been started, and have no outputs yet.
 
     A simulator's blank is a failure. Unless `blanks_fail`, one may be an output that nobody measured, and is taken
-    for a failure only in a patch of them.
+    for a failure only in a patch of them. `spacing` is as for `Visits`.
     """
 
-    def __init__(self, evidence: Evidence, blanks_fail: bool = True) -> None:
-        self.evidence, self._blanks_fail = evidence, blanks_fail
+    def __init__(self, evidence: Evidence, blanks_fail: bool = True, spacing: float = 0.0) -> None:
+        self.evidence, self._blanks_fail, self._spacing = evidence, blanks_fail, spacing
         self._chosen: dict[int, list[Tensor]] = defaultdict(list)
 
     def next(self, target: int, pending: Sequence[Array], from_the_middle: bool = False) -> Array | None:
@@ -82,7 +82,7 @@ class Planner:
         if not self._blanks_fail:
             is_blank &= nearest(every.float(), torch.cat([visits.failed, question.model.support.failures.x])) == 0
         visits = replace(visits, worked=every[~is_blank].float(), failed=every[is_blank].float())
-        return Choice(Query(goal, setting), forecast, x, y, visits)
+        return Choice(Query(goal, setting), forecast, x, y, replace(visits, spacing=self._spacing))
 
     def _visits(self, pending: Sequence[Array]) -> Visits:
         evidence = self.evidence

@@ -20,6 +20,7 @@ from backfold.spaces.dataset import Declared
 
 MOST_SUGGESTED, MOST_FOR_A_GOAL = 1000, 128
 MOST_RUNS, MOST_WITHOUT_A_GOAL = 20_000, 2000
+SPACING = 0.3  # a laboratory learns nothing from runs that differ only in the third digit
 
 
 @default_torch()
@@ -104,7 +105,7 @@ def _for_targets(evidence: Evidence, n: int, pending: list[Array]) -> list[Array
         turns = cycle(unmet or targets)
     else:
         turns = cycle(targets)
-    planner, designs = Planner(evidence, blanks_fail=False), list[Array]()
+    planner, designs = Planner(evidence, blanks_fail=False, spacing=SPACING), list[Array]()
     with progress("Choosing runs", n) as advance:
         for _ in range(n):
             if (design := planner.next(next(turns), [*pending, *designs])) is not None:

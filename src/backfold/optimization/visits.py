@@ -21,19 +21,26 @@ def nearest(a: Tensor, b: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Visits:
-    """The coordinates of runs that worked, that failed, and that are still pending."""
+    """The coordinates of runs that worked, that failed, and that are still pending.
+
+    A new run keeps away from pending ones by the share `spacing` of its distance from those that have ended.
+    """
 
     worked: Tensor
     failed: Tensor
     pending: Tensor
     may_repeat: bool = False
+    spacing: float = 0.0
 
     @property
     def x(self) -> Tensor:
         return torch.cat([self.worked, self.failed, self.pending])
 
     def are_new(self, x: Tensor) -> Tensor:
-        return nearest(x, self.failed if self.may_repeat else self.x) > SAME
+        is_new = nearest(x, self.failed if self.may_repeat else self.x) > SAME
+        if not self.spacing:
+            return is_new
+        return is_new & (nearest(x, self.pending) >= self.spacing * nearest(x, self.worked).clamp(max=1))
 
     def are_open(self, x: Tensor) -> Tensor:
         """Which designs are new, and not clearly nearer to a failure than to a run that worked."""
