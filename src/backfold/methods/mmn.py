@@ -57,13 +57,15 @@ class MMN(Method):
         if self.preset:
             return self
         y_width = task.y_space.width
-        examples = min(400_000, GENERATED_PER_RUN * len(task.training))
+        # Short training must meet each example several times to learn which are hard.
+        is_determined = y_width > task.x_space.width
+        examples = min(400_000 if is_determined else 30_000, GENERATED_PER_RUN * len(task.training))
         generated = min(round(examples * task.effort) + 2000, MOST_GENERATED_CELLS // y_width)
         # Many outputs nearly determine x, so the manifolds have most to learn in common. With few outputs they
         # must break in different places, which separate networks do better.
         shared = y_width > MANY_OUTPUTS if self.shared is None else self.shared
         width = 96 if y_width > MANY_OUTPUTS else min(48, task.surrogate.sketch.size.width)
-        width, depth, rate = (128, 6, 7e-3) if shared else (width, 3, 5e-3 if y_width > task.x_space.width else 1.5e-2)
+        width, depth, rate = (128, 6, 7e-3) if shared else (width, 3, 5e-3 if is_determined else 1.5e-2)
         if shared and len(task.training) < FEW_RUNS:
             width, depth = 64, 4
         elif shared and len(task.training) >= MANY_RUNS and is_fast(task):

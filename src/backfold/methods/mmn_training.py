@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from backfold.learning.emphasis import Emphasis
 from backfold.learning.hardware import coarse_products, hardware
 from backfold.learning.rows import Rows
 from backfold.learning.schedule import Schedule
@@ -36,7 +37,7 @@ class Recipe:
     decay: float = 0.0
 
 
-UNDERDETERMINED = Recipe(100, 1150, 160, blame=0.3)
+UNDERDETERMINED = Recipe(100, 1150, 128, blame=0.3)
 # With more outputs than parameters x is nearly determined, and regression finds it where descent sticks.
 DETERMINED = Recipe(2400, 3000, 256, blame=0.7)
 # Shared manifolds learn from each other's rows, so more rows with fewer manifolds each teach more for the time.
@@ -71,7 +72,7 @@ def train_manifolds(manifolds: nn.Module, task: Task, shared: bool, generated: i
         (lesson.spread, round(recipe.spreading * length) + 20, "Spreading the manifolds"),
         (lesson.resimulate, round(recipe.learning * length) + 40, "Learning the inverse"),
     ):
-        train(manifolds, loss, replace(schedule, steps=steps), label)
+        train(manifolds, loss, replace(schedule, steps=steps), label, reshuffle=lesson.emphasis.reshuffle)
 
 
 class _Lesson:
@@ -80,6 +81,7 @@ class _Lesson:
     def __init__(self, manifolds: nn.Module, task: Task, recipe: Recipe, generated: int) -> None:
         self.manifolds, self.task, self.recipe, self.generated = manifolds, task, recipe, generated
         self.rows = self._generate(self.generated) if self.generated else task.completed(task.training)
+        self.emphasis = Emphasis(len(self.rows))
         self.mix = _main_directions(task) / math.sqrt(task.y_space.width)
 
     def spread(self, _: Tensor) -> Tensor:
@@ -88,7 +90,8 @@ class _Lesson:
         return _blamed((self.manifolds(rows.y) - rows.x).square().mean(-1), 0.98)
 
     def resimulate(self, _: Tensor) -> Tensor:
-        rows, surrogate = self.rows.batch(self.recipe.rows), self.task.surrogate
+        index, surrogate = self.emphasis.draw(self.recipe.rows), self.task.surrogate
+        rows = self.rows[index]
         x = self.manifolds(rows.y)
         inside = self.task.x_space.clamp(x)
         loss = self.task.x_space.overshoot(x).mean() * 0.1
@@ -101,7 +104,8 @@ class _Lesson:
         wanted = surrogate.outline(rows.x, self.mix) if self.generated else rows.y @ self.mix
         error = (surrogate.outline(inside, self.mix) - wanted).square().sum(-1)
         error = error + surrogate.uncertainty(inside, overall=True).extrapolation
-        return loss + _blamed((error + 5e-5).sqrt(), self.recipe.blame)
+        self.emphasis.record(index, error.detach().amin(0).sqrt())
+        return loss + _blamed((error + 1e-6).sqrt(), self.recipe.blame)
 
     def _choose(self, x: Tensor, inside: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
         """The forward model knows nothing between two choices, so categories are rounded and learned from x."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from backfold.learning.emphasis import Emphasis
 from backfold.learning.hardware import Hardware, hardware
 from backfold.learning.networks import Size
 from backfold.learning.patches import PATCH, PatchNetwork
@@ -19,7 +20,6 @@ PLENTY = 1e6  # patches in the runs, from which more do not repay longer trainin
 PROMISING = 1.25  # a trial's error over the error to beat
 CLEARLY = 0.9  # the share of an error to get below
 KNEE = 0.04
-FLOOR = 0.3  # of the mean miss, added to each so that no patch is forgotten
 
 
 @dataclass(frozen=True)
@@ -90,36 +90,18 @@ def _plunges(residuals: Tensor) -> bool:
 
 def fit_detail(recipe: Recipe, training: Rows, held_out: Rows | None) -> Fitted[PatchNetwork]:
     network = PatchNetwork(training.x.shape[1], training.y.shape[1], recipe.size, recipe.chirps, recipe.dips)
-    lesson = _Lesson(network, training, recipe.patches)
+    patches = pad(training.y, (0, network.patches * PATCH - network.y_width), value=math.nan).reshape(-1, PATCH)
+    emphasis = Emphasis(len(patches))
+
+    def loss(_: Tensor) -> Tensor:
+        y = patches.index_select(0, index := emphasis.draw(recipe.patches))
+        predicted = network.patch(training.x.index_select(0, index // network.patches), index % network.patches)
+        emphasis.record(index, (predicted.detach() - y).nan_to_num_().abs_().mean(1))
+        return smooth_l1(predicted, y, KNEE)
+
     # Few runs are soon learned by heart, but a deep dip needs an amplitude that no decay has bent.
     strength = 0.2 if recipe.dips else 1.5 / math.sqrt(max(_richness(training), 0.2))
     decay = strength / math.sqrt(recipe.steps + FEWEST_STEPS)
     schedule = Schedule(round(recipe.steps), recipe.rate, decay, batches=recipe.batches, coarse=True)
-    error, useful = train_forward(network, lesson.loss, held_out, schedule, lesson.reshuffle)
+    error, useful = train_forward(network, loss, held_out, schedule, emphasis.reshuffle)
     return Fitted(network, error, partial(fit_detail, replace(recipe, steps=useful), held_out=None))
-
-
-class _Lesson:
-    """Batches of patches, in which those that the network last missed by most come up most often."""
-
-    def __init__(self, network: PatchNetwork, rows: Rows, batch: int) -> None:
-        self._network, self._x, self._batch = network, rows.x, batch
-        self._y = pad(rows.y, (0, network.patches * PATCH - rows.y.shape[1]), value=math.nan).reshape(-1, PATCH)
-        self._pool, self._misses = torch.arange(len(self._y)), torch.full((len(self._y),), math.nan)
-
-    def loss(self, _: Tensor) -> Tensor:
-        index, patches = (
-            self._pool.index_select(0, torch.randint(len(self._pool), (self._batch,))),
-            self._network.patches,
-        )
-        y = self._y.index_select(0, index)
-        predicted = self._network.patch(self._x.index_select(0, index // patches), index % patches)
-        self._misses.index_copy_(0, index, (predicted.detach() - y).nan_to_num_().abs_().mean(1))
-        return smooth_l1(predicted, y, KNEE)
-
-    def reshuffle(self) -> None:
-        """Fill the pool by systematic resampling."""
-        usual = self._misses.nanmean()
-        edges = (self._misses.nan_to_num(float(usual)) + FLOOR * usual + 1e-12).double().cumsum(0)
-        marks = (torch.arange(len(edges), dtype=edges.dtype) + torch.rand(())) * (edges[-1] / len(edges))
-        self._pool.copy_(torch.searchsorted(edges[:-1], marks))

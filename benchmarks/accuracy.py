@@ -1,0 +1,101 @@
+"""Default fits of large tables, beside an earlier release: their time, and their errors on the true simulator.
+
+    python benchmarks/accuracy.py sine arm shell --seeds 3 --release ../backfold-0.2.0/src --keep results
+    python benchmarks/accuracy.py x-ray stack-10 --keep results
+
+Each fit has a process of its own, and fresh runs and targets for its seed. Finished cells are not run again.
+`--side-by-side` runs two of the release's fits at once, with one thread each, which suits a release that trains on one.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from engineering import Stack
+from main_job import RUNS, TARGET_SEED, TARGETS
+from measurements import XRay
+from unseen import UNSEEN
+
+import backfold as bf
+
+# It uses only what every release offers.
+FIT = """
+import resource, sys, time, numpy as np, backfold as bf
+runs, seed, answers = np.load(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+x, y, fit = runs["x"], runs["y"], bf.fit
+wall, cpu = time.perf_counter(), time.process_time()
+model = fit(x, y, seed=seed)
+cost = time.perf_counter() - wall, time.process_time() - cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+designs = [model.solve(runs["targets"], **options).x[:, 0] for options in ({"refine": 0}, {})]
+np.savez(answers, cost=cost, predicted=model.predict(runs["true_x"]), designs=designs)
+model.save(answers.replace(".npz", ".safetensors"))
+"""
+
+
+class LogXRay(XRay):
+    def forward(self, x, rng):
+        return np.log(super().forward(x, rng))
+
+
+PROBLEMS = UNSEEN | {"x-ray": LogXRay(), "stack-10": Stack(10, transmit=True)}
+
+
+def problem_named(name, options):
+    return PROBLEMS.get(name) or bf.problems.get(name, options.data if name == "metamaterial-neural" else None)
+
+
+def runs_file(name, seed, options):
+    if not (file := options.keep / f"{name}-{seed}-runs.npz").exists():
+        problem = problem_named(name, options)
+        x, y = problem.sample(RUNS.get(name, 10_000), seed=seed)
+        true_x, targets = problem.sample(TARGETS.get(name, 1000), seed=TARGET_SEED + seed)
+        np.savez(file, x=x, y=y, true_x=true_x, targets=targets)
+    return file
+
+
+def cell(options, who, name, seed):
+    if not (file := options.keep / f"{name}-{seed}-{who}.json").exists():
+        runs, answers, environment = runs_file(name, seed, options), file.with_suffix(".npz"), dict(os.environ)
+        if who == "release":
+            environment |= {"PYTHONPATH": str(options.release)} | (
+                {"OMP_NUM_THREADS": "1"} if options.side_by_side else {}
+            )
+        subprocess.run([sys.executable, "-c", FIT, runs, str(seed), answers], env=environment, check=True)
+        targets, answers, problem = np.load(runs)["targets"], np.load(answers), problem_named(name, options)
+        row = dict(zip(["fit, s", "fit, CPU s", "peak, GB"], answers["cost"], strict=True))
+        row["forward, %"] = 100 * np.sqrt(np.mean((answers["predicted"] - targets) ** 2) / targets.var(0).mean())
+        for label, designs in zip(["one pass", "refined"], answers["designs"], strict=True):
+            row[label] = np.mean((problem.simulate(designs) - targets) ** 2)
+        file.write_text(json.dumps(row))
+    return {"problem": name, "who": who} | json.loads(file.read_text())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("problems", nargs="+", help=f"built-in names, or {', '.join(PROBLEMS)}")
+    parser.add_argument("--keep", type=Path, required=True, help="a folder for the runs, the models and the figures")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--data", type=Path, help="the folder of metamaterial-neural's networks")
+    parser.add_argument("--release", type=Path, help="the source folder of an earlier release")
+    parser.add_argument("--side-by-side", action="store_true")
+    options = parser.parse_args()
+    options.keep.mkdir(exist_ok=True)
+    names, seeds = zip(*product(options.problems, range(options.seeds)), strict=True)
+    rows = list(map(partial(cell, options, "backfold"), names, seeds))
+    if options.release:
+        with ThreadPoolExecutor(2 if options.side_by_side else 1) as pool:
+            rows += pool.map(partial(cell, options, "release"), names, seeds)
+    groups = pd.DataFrame(rows).groupby(["problem", "who"])
+    print(groups.agg(lambda values: "{:.3g} ({:.3g} to {:.3g})".format(*values.quantile([0.5, 0, 1]))).to_string())
+
+
+if __name__ == "__main__":
+    main()
