@@ -6,7 +6,7 @@ import backfold as bf
 from backfold.learning import hardware
 from backfold.learning.hardware import CPU, coarse_products, pick_device, with_fallback
 from backfold.learning.networks import Network, Size
-from backfold.learning.runtime import seeded, threads
+from backfold.learning.runtime import seeded
 from backfold.learning.schedule import Schedule
 from backfold.learning.training import train
 
@@ -23,15 +23,6 @@ def trained(**schedule):
 
         train(network, loss, Schedule(150, 1e-2, **schedule), "")
     return network, float((network(x)[0] - x[:, :1].sin() * x[:, 1:]).square().mean())
-
-
-def test_two_cores_give_the_same_weights_as_one():
-    results = []
-    with threads(torch.get_num_threads()):  # which restores the number
-        for count in 1, 2:
-            torch.set_num_threads(count)
-            results.append(trained(batches=3, coarse=True)[0].state_dict())
-    torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("has_bfloat16", [False, True])

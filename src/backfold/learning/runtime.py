@@ -2,17 +2,14 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 import torch
 
 from backfold.errors import require_count
 
-Submit = Callable[[Callable[[Any], Any], Any], Future[Any]]
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
@@ -40,25 +37,6 @@ def threads(most: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-@contextmanager
-def second_core() -> Iterator[Submit]:
-    """Gives `submit(function, argument)`, which computes beside the caller unless torch is kept to one thread.
-
-    Unlike torch's own threads these two sleep while they wait, so they do not stall when other programs need the cores.
-    """
-    if torch.get_num_threads() == 1:
-        yield _at_once
-        return
-    with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        yield pool.submit
-
-
-def _at_once(function: Callable[[Any], Any], argument: Any) -> Future[Any]:
-    future: Future[Any] = Future()
-    future.set_result(function(argument))
-    return future
 
 
 def keep_freed_memory() -> None:

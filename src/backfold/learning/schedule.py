@@ -14,7 +14,6 @@ class Schedule:
     """The rate rises briefly, then falls linearly to zero at `steps`.
 
     After `patience` validation checks without a new best, the remaining fall is cut short.
-    A step averages the gradients of this many `batches`; with more than one, a CPU works on two cores.
     `coarse` allows fast products of two or three digits, for networks whose errors are larger than that anyway.
 
     With the steps of an `epoch` given, training is the classic kind instead: Adam, with a check after each epoch
@@ -26,7 +25,6 @@ class Schedule:
     decay: float = 0.0
     patience: int = CHECKS
     epoch: int | None = None
-    batches: int = 1
     coarse: bool = False
 
 

@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from backfold.learning.hardware import coarse_products
-from backfold.learning.runtime import Submit
 from backfold.learning.schedule import Schedule
 from backfold.learning.soap import Soap
 
@@ -30,28 +29,20 @@ class Step(ABC):
 class GradientStep(Step):
     """Differentiates a loss, and hands the gradients to the schedule's optimiser."""
 
-    def __init__(self, parameters: Sequence[Tensor], loss: Loss, schedule: Schedule, submit: Submit) -> None:
-        self._loss, self._batches, self._submit = loss, schedule.batches, submit
+    def __init__(self, parameters: Sequence[Tensor], loss: Loss, schedule: Schedule) -> None:
+        self._loss = loss
         self._products = partial(coarse_products, parameters[0].device, schedule.coarse)
         with self._products():
             self._optimiser = (_Adam if schedule.epoch else Soap)(parameters, schedule.decay)
 
     def __call__(self, rate: Tensor, share: Tensor) -> Tensor:
         with self._products():
-            # Differentiating takes twice as long as the loss, draws no random numbers, and needs no Python.
-            earlier = [self._submit(self._gradients, self._loss(share)) for _ in range(self._batches - 1)]
-            gradients = self._gradients(value := self._loss(share))
-            if earlier:
-                total = reduce(torch._foreach_add, (future.result() for future in earlier), gradients)
-                gradients = torch._foreach_div(total, self._batches)
-            self._optimiser.step(gradients, rate)
+            value = self._loss(share)
+            self._optimiser.step(torch.autograd.grad(value, self._optimiser.parameters, materialize_grads=True), rate)
         return value.detach()
 
     def between_steps(self, done: int) -> None:
         self._optimiser.between_steps(done)
-
-    def _gradients(self, value: Tensor) -> tuple[Tensor, ...]:
-        return torch.autograd.grad(value, self._optimiser.parameters, materialize_grads=True)
 
 
 class _Adam:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from backfold.errors import InputError, choose
 from backfold.learning.replay import repeat
-from backfold.learning.runtime import hurried, keep_freed_memory, second_core, threads
+from backfold.learning.runtime import hurried, keep_freed_memory, threads
 from backfold.learning.schedule import Plan, Schedule
 from backfold.learning.steps import GradientStep, Loss, Step
 from backfold.notes import progress
@@ -48,12 +48,11 @@ def train(
     keep_freed_memory()
     with (
         progress(label, plan.end) as advance,
-        second_core() as submit,
         threads(max(1, sum(parameter.numel() for parameter in parameters) // WEIGHTS_PER_THREAD)),
         keeping_constants(),
         torch.enable_grad(),
     ):
-        step = loss if isinstance(loss, Step) else GradientStep(parameters, loss, schedule, submit)
+        step = loss if isinstance(loss, Step) else GradientStep(parameters, loss, schedule)
 
         def whole_step() -> None:
             plan.advance()

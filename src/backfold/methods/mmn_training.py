@@ -23,7 +23,7 @@ MOST_DIRECTIONS = 64
 
 @dataclass(frozen=True)
 class Recipe:
-    """The steps of the two stages, on `batches` batches of `rows`.
+    """The steps of the two stages, on so many `rows` each.
 
     Each row is resimulated for `tried` of the manifolds, or for all, of which the best takes `blame` of the loss.
     """
@@ -33,7 +33,6 @@ class Recipe:
     rows: int
     blame: float
     tried: int | None = None
-    batches: int = 1
     decay: float = 0.0
 
 
@@ -42,7 +41,7 @@ UNDERDETERMINED = Recipe(100, 1150, 128, blame=0.3)
 DETERMINED = Recipe(2400, 3000, 256, blame=0.7)
 # Shared manifolds learn from each other's rows, so more rows with fewer manifolds each teach more for the time.
 SHARED = Recipe(1200, 3000, 384, blame=0.6, tried=3, decay=0.02)
-SHARED_AND_FAST = replace(SHARED, spreading=600, rows=288, batches=3)
+SHARED_AND_FAST = replace(SHARED, spreading=500, learning=2500, rows=640)
 
 
 def is_fast(task: Task) -> bool:
@@ -62,10 +61,10 @@ def train_manifolds(manifolds: nn.Module, task: Task, shared: bool, generated: i
     length = task.effort * brevity * task.training.training_share**0.5
     recipe = SHARED if shared else DETERMINED if task.y_space.width > task.x_space.width else UNDERDETERMINED
     if shared and is_fast(task):
-        recipe, length = SHARED_AND_FAST, length * (1.5 if len(task.training) >= MANY_RUNS else 1)
+        recipe, length = SHARED_AND_FAST, length * (1.2 if len(task.training) >= MANY_RUNS else 1)
     if hardware(task.device) == "gpu":
-        recipe = replace(recipe, rows=GPU_BATCH, batches=1)
-    schedule = Schedule(0, rate, recipe.decay, batches=recipe.batches, coarse=shared and _is_coarse(task))
+        recipe = replace(recipe, rows=GPU_BATCH)
+    schedule = Schedule(0, rate, recipe.decay, coarse=shared and _is_coarse(task))
     with coarse_products(task.device, schedule.coarse):
         lesson = _Lesson(manifolds, task, recipe, generated)
     for loss, steps, label in (

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
-import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -24,24 +23,23 @@ KNEE = 0.04
 
 @dataclass(frozen=True)
 class Recipe:
-    """A network, and its training on `batches` batches of `patches` a step."""
+    """A network, and its training on so many `patches` a step."""
 
     size: Size
     steps: float
     patches: int
-    batches: int = 1
     rate: float = 1.5e-2
     chirps: bool = True
     dips: bool = False
 
     @property
     def work(self) -> float:
-        return self.steps * self.patches * self.batches
+        return self.steps * self.patches
 
 
 TRIAL = Recipe(Size(80, 6, sines=2), 2500, 512)
 SMALL = replace(TRIAL, steps=30_000, patches=1024)
-LARGE = Recipe(Size(128, 7, sines=2), 27_000, 512, batches=3)
+LARGE = Recipe(Size(128, 7, sines=2), 25_000, 1536)
 ON_GPU = Recipe(Size(256, 7, sines=2), 25_000, 16_384, rate=1e-2)
 
 
@@ -102,6 +100,6 @@ def fit_detail(recipe: Recipe, training: Rows, held_out: Rows | None) -> Fitted[
     # Few runs are soon learned by heart, but a deep dip needs an amplitude that no decay has bent.
     strength = 0.2 if recipe.dips else 1.5 / math.sqrt(max(_richness(training), 0.2))
     decay = strength / math.sqrt(recipe.steps + FEWEST_STEPS)
-    schedule = Schedule(round(recipe.steps), recipe.rate, decay, batches=recipe.batches, coarse=True)
+    schedule = Schedule(round(recipe.steps), recipe.rate, decay, coarse=True)
     error, useful = train_forward(network, loss, held_out, schedule, emphasis.reshuffle)
     return Fitted(network, error, partial(fit_detail, replace(recipe, steps=useful), held_out=None))
