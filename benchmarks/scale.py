@@ -3,6 +3,7 @@
     python benchmarks/scale.py                         # commands, calls and problems
     python benchmarks/scale.py commands --only solve   # the lines whose label holds a word
     python benchmarks/scale.py large-fit               # 8 parameters and 201 outputs, from Parquet
+    python benchmarks/scale.py tenfold                 # small-table work at its usual size and at ten times that
 
 Tables are Arm runs in CSV files. Models are MMN for designs and cINN for posteriors, with quick effort.
 Where a million rows would be too slow for a sweep, the cell names the size that was run, or is empty.
@@ -188,33 +189,54 @@ LARGE_FITS = {
     for rows in (50_000, 500_000)
 }
 
+ARM_BOUNDS = " ".join(f"--bounds {name}=-1..1" for name in ARM.x_names)
+TENFOLD = {
+    "`fit` a Gaussian process, runs": ((100, 1000), "fit RUNS.csv -x 1:4 --surrogate gp -o model"),
+    "`suggest` for a target, runs": ((50, 500), "suggest RUNS.csv -x 1:4 --target y1=0 --target y2=1.5 -o next.csv"),
+    "`suggest` without a goal, runs": ((50, 500), "suggest RUNS.csv -x 1:4 -o next.csv"),
+    "`optimize`, budget": ((30, 300), f"optimize arm {ARM_BOUNDS} --maximize y1*y2 --budget ROWS"),
+    "`solve --maximize`, proposals": ((3, 30), "solve MMN --maximize y1*y2 --proposals ROWS -o designs.csv"),
+    "`solve`, designs on a Pareto front": (
+        (20, 200),
+        "solve MMN --maximize y1 --maximize y2 --proposals ROWS -o d.csv",
+    ),
+    "`sample --noise`, draws": (
+        (1000, 10_000),
+        "sample MMN --observed y1=0 --observed y2=1.5 --noise 0.02 -n ROWS -o d.csv",
+    ),
+    "`continue --method poles`, cases": ((1, 10), "continue GREEN.csv --kind tau --beta 10 --method poles -o a.csv"),
+}
+
 PARTS = {
     "commands": (command, COMMANDS),
     "calls": (call, CALLS),
     "problems": (call, PROBLEMS),
     "large-fit": (command, LARGE_FITS),
+    "tenfold": (command, TENFOLD),
 }
 
 
 def sweep(part, only):
     """Print one Markdown table, a line at a time."""
     measure, jobs = PARTS[part]
-    headings = [f"{part.capitalize()}, CPU s", *HEADINGS, *["Peak at the largest"] * (measure is command)]
+    columns = ("Usual", "Ten times") if (is_tenfold := jobs is TENFOLD) else HEADINGS
+    headings = [f"{part.capitalize()}, CPU s", *columns, *["Peak at the largest"] * (measure is command)]
     print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for label, (sizes, job) in jobs.items():
         if only not in label:
             continue
-        cells = [""] * len(HEADINGS)
+        cells = [""] * len(columns)
         for rows in sizes:
             seconds, peak = measure(job, rows)
             figure = np.format_float_positional(seconds, 2 if seconds < 10 else 3, fractional=False, trim="-")
-            cells[np.searchsorted(ALL, rows)] = figure if rows in ALL else f"{figure} for {rows:,}"
+            column = sizes.index(rows) if is_tenfold else np.searchsorted(ALL, rows)
+            cells[column] = figure if rows in ALL and not is_tenfold else f"{figure} for {rows:,}"
         print(f"| {' | '.join([label, *cells, *([f'{peak / 1e9:.2f} GB'] if peak else [])])} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(PARTS)[:-1], help=", ".join(PARTS))
+    parser.add_argument("parts", nargs="*", default=list(PARTS)[:3], help=", ".join(PARTS))
     parser.add_argument("--only", default="", help="run the lines whose label holds this text")
     parser.add_argument("--keep", type=Path, help="a folder in which models and tables are kept for the next run")
     options = parser.parse_args()

@@ -136,7 +136,7 @@ def test_a_spectrum_with_a_detail_network(tmp_path):
     y = x[:, 1:] / (1 + (20 * (np.linspace(0, 1, 35) - x[:, :1])) ** 2)
     model = bf.fit(x, y, bf.MMN(manifolds=3), effort=0.01, surrogate="network")
     with seeded(0):
-        model.surrogate.detail = PatchNetwork(2, 35, Size(16, 2)).requires_grad_(False)
+        model.surrogate.detail = PatchNetwork(2, 35, Size(16, 2, sines=2), True, True).requires_grad_(False)
     model.export(tmp_path / "m.onnx", proposals=2)
     same = abs(run(tmp_path / "m.onnx", y) - model.solve(y, 2, refine=0).x).max(axis=(1, 2)) < 1e-4
     assert same.mean() >= 0.99

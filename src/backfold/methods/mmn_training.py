@@ -41,7 +41,8 @@ UNDERDETERMINED = Recipe(100, 1150, 128, blame=0.3)
 DETERMINED = Recipe(2400, 3000, 256, blame=0.7)
 # Shared manifolds learn from each other's rows, so more rows with fewer manifolds each teach more for the time.
 SHARED = Recipe(1200, 3000, 384, blame=0.6, tried=3, decay=0.02)
-SHARED_AND_FAST = replace(SHARED, spreading=500, learning=2500, rows=640)
+SHARED_AND_FAST = replace(SHARED, spreading=600, learning=3700, rows=640)
+SHARED_AND_WIDE = replace(SHARED_AND_FAST, learning=3000)  # for many runs, whose larger network takes longer steps
 
 
 def is_fast(task: Task) -> bool:
@@ -61,7 +62,7 @@ def train_manifolds(manifolds: nn.Module, task: Task, shared: bool, generated: i
     length = task.effort * brevity * task.training.training_share**0.5
     recipe = SHARED if shared else DETERMINED if task.y_space.width > task.x_space.width else UNDERDETERMINED
     if shared and is_fast(task):
-        recipe, length = SHARED_AND_FAST, length * (1.2 if len(task.training) >= MANY_RUNS else 1)
+        recipe = SHARED_AND_WIDE if len(task.training) >= MANY_RUNS else SHARED_AND_FAST
     if hardware(task.device) == "gpu":
         recipe = replace(recipe, rows=GPU_BATCH)
     schedule = Schedule(0, rate, recipe.decay, coarse=shared and _is_coarse(task))
