@@ -4,7 +4,7 @@
     python benchmarks/accuracy.py x-ray stack-10 --keep results
 
 Each fit has a process of its own, and fresh runs and targets for its seed. Finished cells are not run again.
-`--side-by-side` runs two of the release's fits at once, with one thread each, which suits a release that trains on one.
+`--side-by-side` runs two fits at once, with one thread each.
 """
 
 import argparse
@@ -13,7 +13,6 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -29,12 +28,12 @@ import backfold as bf
 # It uses only what every release offers.
 FIT = """
 import resource, sys, time, numpy as np, backfold as bf
-runs, seed, answers = np.load(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+runs, seed, answers, method = np.load(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:]
 x, y, fit = runs["x"], runs["y"], bf.fit
 wall, cpu = time.perf_counter(), time.process_time()
-model = fit(x, y, seed=seed)
+model = fit(x, y, method, seed=seed)
 cost = time.perf_counter() - wall, time.process_time() - cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-designs = [model.solve(runs["targets"], **options).x[:, 0] for options in ({"refine": 0}, {})]
+designs = [model.solve(runs["targets"], **options).x[:, 0] for options in ({"refine": 0}, {}) if method == "mmn"]
 np.savez(answers, cost=cost, predicted=model.predict(runs["true_x"]), designs=designs)
 model.save(answers.replace(".npz", ".safetensors"))
 """
@@ -45,7 +44,8 @@ class LogXRay(XRay):
         return np.log(super().forward(x, rng))
 
 
-PROBLEMS = UNSEEN | {"x-ray": LogXRay(), "stack-10": Stack(10, transmit=True)}
+FRINGES = {"x-ray": LogXRay(), "stack-10": Stack(10, transmit=True)}  # of these, only the forward model is measured
+PROBLEMS = UNSEEN | FRINGES
 
 
 def problem_named(name, options):
@@ -64,15 +64,14 @@ def runs_file(name, seed, options):
 def cell(options, who, name, seed):
     if not (file := options.keep / f"{name}-{seed}-{who}.json").exists():
         runs, answers, environment = runs_file(name, seed, options), file.with_suffix(".npz"), dict(os.environ)
-        if who == "release":
-            environment |= {"PYTHONPATH": str(options.release)} | (
-                {"OMP_NUM_THREADS": "1"} if options.side_by_side else {}
-            )
-        subprocess.run([sys.executable, "-c", FIT, runs, str(seed), answers], env=environment, check=True)
+        environment |= {"PYTHONPATH": str(options.release)} if who == "release" else {}
+        environment |= {"OMP_NUM_THREADS": "1"} if options.side_by_side else {}
+        method = "na" if name in FRINGES else "mmn"  # which has nothing to train beside the forward model
+        subprocess.run([sys.executable, "-c", FIT, runs, str(seed), answers, method], env=environment, check=True)
         targets, answers, problem = np.load(runs)["targets"], np.load(answers), problem_named(name, options)
         row = dict(zip(["fit, s", "fit, CPU s", "peak, GB"], answers["cost"], strict=True))
         row["forward, %"] = 100 * np.sqrt(np.mean((answers["predicted"] - targets) ** 2) / targets.var(0).mean())
-        for label, designs in zip(["one pass", "refined"], answers["designs"], strict=True):
+        for label, designs in zip(["one pass", "refined"], answers["designs"], strict=False):
             row[label] = np.mean((problem.simulate(designs) - targets) ** 2)
         file.write_text(json.dumps(row))
     return {"problem": name, "who": who} | json.loads(file.read_text())
@@ -88,11 +87,12 @@ def main():
     parser.add_argument("--side-by-side", action="store_true")
     options = parser.parse_args()
     options.keep.mkdir(exist_ok=True)
-    names, seeds = zip(*product(options.problems, range(options.seeds)), strict=True)
-    rows = list(map(partial(cell, options, "backfold"), names, seeds))
-    if options.release:
-        with ThreadPoolExecutor(2 if options.side_by_side else 1) as pool:
-            rows += pool.map(partial(cell, options, "release"), names, seeds)
+    tables = list(product(options.problems, range(options.seeds)))
+    for name, seed in tables:
+        runs_file(name, seed, options)
+    cells = [(who, *table) for table in tables for who in ["backfold", *["release"] * bool(options.release)]]
+    with ThreadPoolExecutor(2 if options.side_by_side else 1) as pool:
+        rows = list(pool.map(lambda which: cell(options, *which), cells))
     groups = pd.DataFrame(rows).groupby(["problem", "who"])
     print(groups.agg(lambda values: "{:.3g} ({:.3g} to {:.3g})".format(*values.quantile([0.5, 0, 1]))).to_string())
 

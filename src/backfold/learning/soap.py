@@ -14,7 +14,8 @@ from torch import Tensor
 from backfold.learning.hardware import wide_products
 
 MOMENTUM, MEMORY = 0.95, 0.99
-STEPS_PER_COVARIANCE, STEPS_PER_BASIS, NARROW = 4, (20, 40, 100), 65
+NARROW = 65  # the longest side of a narrow matrix
+STEPS_PER_COVARIANCE, STEPS_PER_BASIS = 4, (20, 40, 100)
 EARLY_STEPS = 1, 3, 8, 20  # bases from the first few gradients are poor, so they are renewed more often
 WIDEST_ROTATION = 512
 WIDEST_ON_HOST = 130  # a GPU is slower than a CPU at smaller QR factorisations
@@ -90,7 +91,7 @@ class _Group:
         self.inverses = {axis: basis.mT for axis, basis in self.bases.items()}
         self.covariances = {axis: torch.zeros_like(basis) for axis, basis in self.exact.items()}
         self.widest = max(sides.values(), default=0)
-        # A factorisation costs little beside a step if it is small, and much on a GPU.
+        # A factorisation is dearer beside a step if it is wide, and again on a GPU.
         self.steps_per_basis = STEPS_PER_BASIS[(self.widest > NARROW) + mean.is_cuda]
 
     def rotate_gradient(self) -> None:

@@ -42,7 +42,7 @@ DETERMINED = Recipe(2400, 3000, 256, blame=0.7)
 # Shared manifolds learn from each other's rows, so more rows with fewer manifolds each teach more for the time.
 SHARED = Recipe(1200, 3000, 384, blame=0.6, tried=3, decay=0.02)
 SHARED_AND_FAST = replace(SHARED, spreading=600, learning=3700, rows=640)
-SHARED_AND_WIDE = replace(SHARED_AND_FAST, learning=3000)  # for many runs, whose larger network takes longer steps
+SHARED_AND_WIDE = replace(SHARED_AND_FAST, learning=2500)  # for many runs, whose larger network takes longer steps
 
 
 def is_fast(task: Task) -> bool:

@@ -39,7 +39,7 @@ class Recipe:
 
 TRIAL = Recipe(Size(80, 6, sines=2), 2500, 512)
 SMALL = replace(TRIAL, steps=30_000, patches=1024)
-LARGE = Recipe(Size(128, 7, sines=2), 25_000, 1536)
+LARGE = Recipe(Size(128, 7, sines=2), 22_000, 1536)
 ON_GPU = Recipe(Size(256, 7, sines=2), 25_000, 16_384, rate=1e-2)
 
 

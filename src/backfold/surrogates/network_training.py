@@ -104,11 +104,8 @@ def fit_whole(
         return smooth_l1(network(rows.x)[0], rows.y, 0.02)
 
     error, useful = train_forward(network, loss, held_out, replace(schedule, rate=boost * schedule.rate))
-    return Fitted(
-        network,
-        error,
-        partial(fit_whole, size, held_out=None, schedule=replace(schedule, steps=round(useful)), batch=batch),
-    )
+    enough = replace(schedule, steps=round(useful))
+    return Fitted(network, error, partial(fit_whole, size, held_out=None, schedule=enough, batch=batch))
 
 
 def polished(fitted: Fitted[Network], training: Rows, held_out: Rows | None, steps: float) -> Fitted[Network]:
