@@ -176,7 +176,7 @@ def _is_within_reach(best: Assessment, setting: Setting) -> Tensor:
     explained = min(setting.explained**2 / setting.carry_over, 9) * goal.mean(best.variance)
     # Unless the model's errors cancel in the design, a miss that they could explain may well be the search's.
     noise = 0 if setting.support is None else float(setting.support.noise.mean())
-    most = min((RESOLUTION / setting.carry_over) ** 2 + 2 * noise, GOOD**2)
+    most = min(RESOLUTION**2 + 2 * noise, GOOD**2) if setting.carry_over >= 1 else GOOD**2
     return (best.shortfall <= explained.clamp(ON_TARGET**2, most)) & _is_roomy(best) & (goal.aims is None)
 
 
