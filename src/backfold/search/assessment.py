@@ -90,7 +90,7 @@ class Assessment:
         return torch.where(self.goal.climbs, climbing, error)
 
 
-def assess(prediction: Prediction, goal: Goal, carry_over: float) -> Assessment:
+def assess(prediction: Prediction, goal: Goal, carry_over: float, is_refined: bool = False) -> Assessment:
     """Judge predictions (..., targets, y width). `carry_over` is measured in `calibration`."""
     y, variance, extrapolation = prediction
     squares = (y - goal.nearest(y)).square()
@@ -98,8 +98,9 @@ def assess(prediction: Prediction, goal: Goal, carry_over: float) -> Assessment:
     through = carry_over if goal.is_exact else (carry_over / (goal.weights > 0).float().mean(-1, True)).clamp(max=1)
     carried = variance * through
     miss = (SENSITIVITY * miss_variance(squares, variance, goal)).maximum(goal.mean(carried)[..., None])
-    # Where the design absorbs the model's errors, what is left of a residual is no error of the model's.
-    miss = (squares * (miss / (miss + variance)).square()).lerp(squares, through**2)
+    miss = squares * (miss / (miss + variance)).square()
+    if is_refined:  # where the design has absorbed the model's errors, what is left of a residual is none of them
+        miss = miss.lerp(squares, through**2)
     if goal.is_exact:
         return Assessment(goal, miss, carried, extrapolation, *[torch.full_like(extrapolation, torch.inf)] * 2)
     deviation = variance.sqrt()

@@ -182,10 +182,12 @@ class Query:
         variance, extrapolation = forward.uncertainty(x, overall=True)
         return None, misfit + carry_over * variance[..., 0] + extrapolation
 
-    def assess(self, x: Tensor, prediction: Prediction | None = None) -> tuple[Tensor, Assessment]:
+    def assess(
+        self, x: Tensor, prediction: Prediction | None = None, is_refined: bool = True
+    ) -> tuple[Tensor, Assessment]:
         """The predicted y for x, and the careful assessment of it."""
         prediction = prediction or self.setting.forward.predict(x)
-        return prediction.y, assess(prediction, self.goal, self.setting.carry_over)
+        return prediction.y, assess(prediction, self.goal, self.setting.carry_over, is_refined)
 
     def _nearest(self, outputs: Tensor, count: int) -> Tensor:
         count = min(count, len(outputs))

@@ -87,7 +87,7 @@ class Solver:
             cost = torch.where(worst == Hazard.VOID, torch.where(goal.climbs, NEAR, ON_TARGET**2 / 2), HAZARD)
             prediction = prediction._replace(extrapolation=prediction.extrapolation + cost * (worst > 0))
         prediction = prediction or setting.predict(x, quick=not self.steps)
-        y, assessment = query.assess(x, prediction)
+        y, assessment = query.assess(x, prediction, is_refined=self.steps > 0)
         if self.tolerance is None:
             return Found(x, y, assessment)
         return Found(x, y, *made(x, query, assessment, prediction.variance, self.tolerance))
