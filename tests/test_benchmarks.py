@@ -29,6 +29,7 @@ def briefly(train):
 
 # A script and its arguments, with values for those of its globals that would still make it slow.
 TINY = {
+    "accuracy arm --keep results": {},
     "arithmetic MODELS": {"rate": once},
     "continuation . matrix": {"MATRICES": 1},
     "designer band --model MODELS/shell.safetensors": {},

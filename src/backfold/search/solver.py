@@ -130,7 +130,10 @@ class Solver:
             more = _shortlist(self._refine(more, query, rough=True), query, count + 2)[0]
         found = self._best(torch.cat([first[:, rows], self._refine(more, query), *spare]), query, count)[0]
         x[:, rows] = found.x
-        if count == 1 and len(hard := (~_is_within_reach(found.assessment, query.setting)[0]).nonzero()[:, 0]):
+        # A climb does not seek the flattest place, so under a tolerance it takes many starts to find the best yield.
+        is_hard = ~_is_within_reach(found.assessment, query.setting)[0]
+        is_hard |= query.goal.ranged.any(1) & (self.tolerance is not None)
+        if count == 1 and len(hard := is_hard.nonzero()[:, 0]):
             x[:, rows[hard]] = self._thorough(found.x[:, hard], query[hard])
         return x
 
