@@ -4,7 +4,7 @@
     python benchmarks/main_job.py shell --keep results
 
 Beside accuracy it measures the verdicts, the stated errors and, in the same run, the speed of the paper's
-networks (untrained, which costs the same) and of the Neural Adjoint on them with its published settings.
+networks (untrained, which costs the same).
 """
 
 import argparse
@@ -23,7 +23,7 @@ from backfold.methods.paper import PaperManifolds
 
 RUNS = {"shell": 50_000}
 TARGETS = {"shell": 500}
-ADJOINT = {"sine": (4000, 300), "arm": (128, 200), "shell": (2048, 300)}  # published starts and steps
+IN_THE_PAPER = "sine", "arm", "shell"
 TARGET_SEED = 7_000
 
 
@@ -74,19 +74,12 @@ def speed(name, problem, model):
     _, targets = problem.sample(1000, seed=TARGET_SEED)
     one_pass, refined = fastest(lambda: model.solve(targets, refine=0)), fastest(lambda: model.solve(targets))
     row = {"1,000 targets: one pass, ms": 1e3 * one_pass, "1,000 targets: refined, ms": 1e3 * refined}
-    if name not in ADJOINT:
+    if name not in IN_THE_PAPER:
         return row
     paper = PaperManifolds(len(model.x_names), len(model.y_names), 6, None, 1).eval().requires_grad_(False)
     y = torch.tensor(targets, dtype=torch.float32)
     theirs = fastest(lambda: paper(y))
-    starts, steps = ADJOINT[name]
-    x = torch.rand(max(starts, 2048), len(model.x_names), requires_grad=True)
-    step = fastest(lambda: paper.surrogate(x).square().sum().backward(), 0) * starts / len(x)
-    return row | {
-        "paper's networks, ms": 1e3 * theirs,
-        "one pass is faster by": theirs / one_pass,
-        "refined is faster than the published NA by": 1000 * steps * step / refined,
-    }
+    return row | {"paper's networks, ms": 1e3 * theirs, "one pass is faster by": theirs / one_pass}
 
 
 def main():
