@@ -2,9 +2,10 @@
 
     python benchmarks/accuracy.py sine arm shell --seeds 3 --release ../backfold-0.2.0/src --keep results
     python benchmarks/accuracy.py x-ray stack-10 --keep results
+    python benchmarks/accuracy.py arm shell --device cuda --keep on-gpu
 
 Each fit has a process of its own, and fresh runs and targets for its seed. Finished cells are not run again.
-`--side-by-side` runs two fits at once, with one thread each.
+`--side-by-side` runs two fits at once, to see whether they stall each other.
 """
 
 import argparse
@@ -28,12 +29,16 @@ import backfold as bf
 # It uses only what every release offers.
 FIT = """
 import resource, sys, time, numpy as np, backfold as bf
-runs, seed, answers, method = np.load(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:]
-x, y, fit = runs["x"], runs["y"], bf.fit
+runs, seed, answers, method, device = np.load(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:]
+x, y, targets, fit = runs["x"], runs["y"], runs["targets"], bf.fit
 wall, cpu = time.perf_counter(), time.process_time()
-model = fit(x, y, method, seed=seed)
-cost = time.perf_counter() - wall, time.process_time() - cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-designs = [model.solve(runs["targets"], **options).x[:, 0] for options in ({"refine": 0}, {}) if method == "mmn"]
+model = fit(x, y, method, seed=seed, device=device)
+cost = [time.perf_counter() - wall, time.process_time() - cpu, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6]
+designs = []
+for options in ({"refine": 0}, {}) if method == "mmn" else ():
+    wall = time.perf_counter()
+    designs.append(model.solve(targets, **options).x[:, 0])
+    cost.append(time.perf_counter() - wall)
 np.savez(answers, cost=cost, predicted=model.predict(runs["true_x"]), designs=designs)
 model.save(answers.replace(".npz", ".safetensors"))
 """
@@ -65,11 +70,13 @@ def cell(options, who, name, seed):
     if not (file := options.keep / f"{name}-{seed}-{who}.json").exists():
         runs, answers, environment = runs_file(name, seed, options), file.with_suffix(".npz"), dict(os.environ)
         environment |= {"PYTHONPATH": str(options.release)} if who == "release" else {}
-        environment |= {"OMP_NUM_THREADS": "1"} if options.side_by_side else {}
         method = "na" if name in FRINGES else "mmn"  # which has nothing to train beside the forward model
-        subprocess.run([sys.executable, "-c", FIT, runs, str(seed), answers, method], env=environment, check=True)
+        command = [sys.executable, "-c", FIT, runs, str(seed), answers, method, options.device]
+        subprocess.run(command, env=environment, check=True)
         targets, answers, problem = np.load(runs)["targets"], np.load(answers), problem_named(name, options)
-        row = dict(zip(["fit, s", "fit, CPU s", "peak, GB"], answers["cost"], strict=True))
+        row = dict(
+            zip(["fit, s", "fit, CPU s", "peak, GB", "one pass, s", "refined, s"], answers["cost"], strict=False)
+        )
         row["forward, %"] = 100 * np.sqrt(np.mean((answers["predicted"] - targets) ** 2) / targets.var(0).mean())
         for label, designs in zip(["one pass", "refined"], answers["designs"], strict=False):
             row[label] = np.mean((problem.simulate(designs) - targets) ** 2)
@@ -84,6 +91,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--data", type=Path, help="the folder of metamaterial-neural's networks")
     parser.add_argument("--release", type=Path, help="the source folder of an earlier release")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--side-by-side", action="store_true")
     options = parser.parse_args()
     options.keep.mkdir(exist_ok=True)

@@ -10,6 +10,8 @@ import torch
 
 from backfold.errors import require_count
 
+# Threads wait for each other after every small product, so on a busy machine sharing a small network stalls it.
+WEIGHTS_PER_THREAD = 500_000
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
@@ -37,6 +39,11 @@ def threads(most: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def useful_threads(module: torch.nn.Module) -> int:
+    """How many of PyTorch's threads the module's products repay."""
+    return max(1, sum(parameter.numel() for parameter in module.parameters()) // WEIGHTS_PER_THREAD)
 
 
 def keep_freed_memory() -> None:

@@ -27,6 +27,11 @@ class Schedule:
     epoch: int | None = None
     coarse: bool = False
 
+    @property
+    def interval(self) -> int:
+        """The steps between checks."""
+        return self.epoch or max(math.ceil(self.steps / CHECKS), 20)
+
 
 class Plan:
     """Each step's rate and share done, in a table on the device, so that a step need not ask the host for them."""
@@ -38,7 +43,6 @@ class Plan:
         self._table[:, 1] = torch.arange(self.end, device=device) / self.end
         self.rate, self.share = self._now[0]
         self._slope, self._best, self._stale = schedule.rate / self.end, math.inf, 0
-        self.interval = schedule.epoch or max(math.ceil(self.end / CHECKS), 20)  # steps between checks
         self._write()
 
     def advance(self) -> None:
@@ -54,7 +58,7 @@ class Plan:
             if self._schedule.epoch:
                 self.slow_down(2)
             else:
-                self.end_within(2 * self.interval, done)
+                self.end_within(2 * self._schedule.interval, done)
 
     def end_within(self, steps: int, done: int) -> None:
         if done + steps < self.end:

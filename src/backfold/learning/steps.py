@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from backfold.learning.hardware import coarse_products
 from backfold.learning.schedule import Schedule
@@ -26,23 +26,41 @@ class Step(ABC):
         """Work that only some steps need. It is free of those rules."""
 
 
-class GradientStep(Step):
-    """Differentiates a loss, and hands the gradients to the schedule's optimiser."""
+class DescentStep(Step):
+    """Hands gradients to the schedule's optimiser."""
 
-    def __init__(self, parameters: Sequence[Tensor], loss: Loss, schedule: Schedule) -> None:
-        self._loss = loss
+    def __init__(self, module: nn.Module, schedule: Schedule) -> None:
+        parameters = list(module.parameters())
         self._products = partial(coarse_products, parameters[0].device, schedule.coarse)
         with self._products():
             self._optimiser = (_Adam if schedule.epoch else Soap)(parameters, schedule.decay)
 
     def __call__(self, rate: Tensor, share: Tensor) -> Tensor:
         with self._products():
-            value = self._loss(share)
-            self._optimiser.step(torch.autograd.grad(value, self._optimiser.parameters, materialize_grads=True), rate)
-        return value.detach()
+            loss, gradients = self._differentiate(share)
+            self._optimiser.step(gradients, rate)
+        return loss.detach()
+
+    @abstractmethod
+    def _differentiate(self, share: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        """The loss of a new batch, and its `_gradients`."""
+
+    def _gradients(self, loss: Tensor) -> Sequence[Tensor]:
+        return torch.autograd.grad(loss, self._optimiser.parameters, materialize_grads=True)
 
     def between_steps(self, done: int) -> None:
         self._optimiser.between_steps(done)
+
+
+class LossStep(DescentStep):
+    """For a loss that draws its own batch."""
+
+    def __init__(self, module: nn.Module, loss: Loss, schedule: Schedule) -> None:
+        super().__init__(module, schedule)
+        self._loss = loss
+
+    def _differentiate(self, share: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        return (loss := self._loss(share)), self._gradients(loss)
 
 
 class _Adam:

@@ -9,16 +9,14 @@ from torch import Tensor, nn
 
 from backfold.errors import InputError, choose
 from backfold.learning.replay import repeat
-from backfold.learning.runtime import hurried, keep_freed_memory, threads
+from backfold.learning.runtime import hurried, keep_freed_memory, threads, useful_threads
 from backfold.learning.schedule import Plan, Schedule
-from backfold.learning.steps import GradientStep, Loss, Step
+from backfold.learning.steps import Loss, LossStep, Step
 from backfold.notes import progress
 from backfold.spaces.constants import keeping_constants
 
 EFFORTS = {"quick": 0.15, "normal": 1.0, "thorough": 5.0}
 HURRIED_STEPS = 100
-# Threads wait for each other after every small product, so on a busy machine sharing a small network stalls it.
-WEIGHTS_PER_THREAD = 500_000
 
 
 def effort_factor(effort: str | float) -> float:
@@ -42,17 +40,17 @@ def train(
     finite one, and the last loss. A GPU replays the loss, so it must keep to the rules in `replay`.
     A `Step` in its place moves the weights in its own way. `reshuffle` is called at each check, free of those rules.
     """
-    parameters = list(module.requires_grad_(True).train().parameters())
-    best, plan = _Checkpoint(module), Plan(schedule, device := parameters[0].device)
+    device = next(module.requires_grad_(True).train().parameters()).device
+    best, plan = _Checkpoint(module), Plan(schedule, device)
     last, total = torch.zeros(2, device=device)  # of the losses, since the last check
     keep_freed_memory()
     with (
         progress(label, plan.end) as advance,
-        threads(max(1, sum(parameter.numel() for parameter in parameters) // WEIGHTS_PER_THREAD)),
+        threads(useful_threads(module)),
         keeping_constants(),
         torch.enable_grad(),
     ):
-        step = loss if isinstance(loss, Step) else GradientStep(parameters, loss, schedule)
+        step = loss if isinstance(loss, Step) else LossStep(module, loss, schedule)
 
         def whole_step() -> None:
             plan.advance()
@@ -63,7 +61,7 @@ def train(
             advance(1)
             if hurried():
                 plan.end_within(HURRIED_STEPS, done)
-            if done % plan.interval and done < plan.end:
+            if done % schedule.interval and done < plan.end:
                 continue
 
             with torch.no_grad():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from backfold.learning.emphasis import Emphasis
+from backfold.learning.emphasis import EmphasisStep
 from backfold.learning.hardware import coarse_products, hardware
 from backfold.learning.rows import Rows
 from backfold.learning.schedule import Schedule
@@ -68,11 +68,15 @@ def train_manifolds(manifolds: nn.Module, task: Task, shared: bool, generated: i
     schedule = Schedule(0, rate, recipe.decay, coarse=shared and _is_coarse(task))
     with coarse_products(task.device, schedule.coarse):
         lesson = _Lesson(manifolds, task, recipe, generated)
-    for loss, steps, label in (
-        (lesson.spread, round(recipe.spreading * length) + 20, "Spreading the manifolds"),
-        (lesson.resimulate, round(recipe.learning * length) + 40, "Learning the inverse"),
-    ):
-        train(manifolds, loss, replace(schedule, steps=steps), label, reshuffle=lesson.emphasis.reshuffle)
+    train(
+        manifolds,
+        lesson.spread,
+        replace(schedule, steps=round(recipe.spreading * length) + 20),
+        "Spreading the manifolds",
+    )
+    schedule = replace(schedule, steps=round(recipe.learning * length) + 40)
+    step = EmphasisStep(manifolds, lesson.resimulate, schedule, len(lesson.rows), recipe.rows)
+    train(manifolds, step, schedule, "Learning the inverse", reshuffle=step.reshuffle)
 
 
 class _Lesson:
@@ -81,7 +85,6 @@ class _Lesson:
     def __init__(self, manifolds: nn.Module, task: Task, recipe: Recipe, generated: int) -> None:
         self.manifolds, self.task, self.recipe, self.generated = manifolds, task, recipe, generated
         self.rows = self._generate(self.generated) if self.generated else task.completed(task.training)
-        self.emphasis = Emphasis(len(self.rows))
         self.mix = _main_directions(task) / math.sqrt(task.y_space.width)
 
     def spread(self, _: Tensor) -> Tensor:
@@ -89,9 +92,8 @@ class _Lesson:
         rows = self.rows.batch(self.recipe.rows)
         return _blamed((self.manifolds(rows.y) - rows.x).square().mean(-1), 0.98)
 
-    def resimulate(self, _: Tensor) -> Tensor:
-        index, surrogate = self.emphasis.draw(self.recipe.rows), self.task.surrogate
-        rows = self.rows[index]
+    def resimulate(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        rows, surrogate = self.rows[index], self.task.surrogate
         x = self.manifolds(rows.y)
         inside = self.task.x_space.clamp(x)
         loss = self.task.x_space.overshoot(x).mean() * 0.1
@@ -99,13 +101,12 @@ class _Lesson:
             inside, choice_loss = self._choose(x, inside, rows.x)
             loss = loss + choice_loss
         if (tried := self.recipe.tried or len(x)) < len(x):
-            chosen = (torch.randint(len(x), (len(rows),)) + torch.arange(tried)[:, None]) % len(x)
+            chosen = (torch.arange(len(rows)) + torch.arange(tried)[:, None]) % len(x)
             inside = inside.take_along_dim(chosen[..., None], 0)
         wanted = surrogate.outline(rows.x, self.mix) if self.generated else rows.y @ self.mix
         error = (surrogate.outline(inside, self.mix) - wanted).square().sum(-1)
         error = error + surrogate.uncertainty(inside, overall=True).extrapolation
-        self.emphasis.record(index, error.detach().amin(0).sqrt())
-        return loss + _blamed((error + 1e-6).sqrt(), self.recipe.blame)
+        return loss + _blamed((error + 1e-6).sqrt(), self.recipe.blame), error.detach().amin(0).sqrt()
 
     def _choose(self, x: Tensor, inside: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
         """The forward model knows nothing between two choices, so categories are rounded and learned from x."""

@@ -7,7 +7,7 @@ from functools import partial
 from torch import Tensor
 from torch.nn.functional import pad
 
-from backfold.learning.emphasis import Emphasis
+from backfold.learning.emphasis import EmphasisStep
 from backfold.learning.hardware import Hardware, hardware
 from backfold.learning.networks import Size
 from backfold.learning.patches import PATCH, PatchNetwork
@@ -39,7 +39,7 @@ class Recipe:
 
 TRIAL = Recipe(Size(80, 6, sines=2), 2500, 512)
 SMALL = replace(TRIAL, steps=30_000, patches=1024)
-LARGE = Recipe(Size(128, 7, sines=2), 22_000, 1536)
+LARGE = Recipe(Size(128, 7, sines=2), 25_000, 1536)
 ON_GPU = Recipe(Size(256, 7, sines=2), 25_000, 16_384, rate=1e-2)
 
 
@@ -89,17 +89,16 @@ def _plunges(residuals: Tensor) -> bool:
 def fit_detail(recipe: Recipe, training: Rows, held_out: Rows | None) -> Fitted[PatchNetwork]:
     network = PatchNetwork(training.x.shape[1], training.y.shape[1], recipe.size, recipe.chirps, recipe.dips)
     patches = pad(training.y, (0, network.patches * PATCH - network.y_width), value=math.nan).reshape(-1, PATCH)
-    emphasis = Emphasis(len(patches))
 
-    def loss(_: Tensor) -> Tensor:
-        y = patches.index_select(0, index := emphasis.draw(recipe.patches))
+    def measure(index: Tensor) -> tuple[Tensor, Tensor]:
+        y = patches.index_select(0, index)
         predicted = network.patch(training.x.index_select(0, index // network.patches), index % network.patches)
-        emphasis.record(index, (predicted.detach() - y).nan_to_num_().abs_().mean(1))
-        return smooth_l1(predicted, y, KNEE)
+        return smooth_l1(predicted, y, KNEE), (predicted.detach() - y).nan_to_num_().abs_().mean(1)
 
     # Few runs are soon learned by heart, but a deep dip needs an amplitude that no decay has bent.
     strength = 0.2 if recipe.dips else 1.5 / math.sqrt(max(_richness(training), 0.2))
     decay = strength / math.sqrt(recipe.steps + FEWEST_STEPS)
     schedule = Schedule(round(recipe.steps), recipe.rate, decay, coarse=True)
-    error, useful = train_forward(network, loss, held_out, schedule, emphasis.reshuffle)
+    step = EmphasisStep(network, measure, schedule, len(patches), recipe.patches)
+    error, useful = train_forward(network, step, held_out, schedule, step.reshuffle)
     return Fitted(network, error, partial(fit_detail, replace(recipe, steps=useful), held_out=None))

@@ -13,7 +13,7 @@ from backfold.learning.networks import Network
 from backfold.learning.patches import PatchNetwork
 from backfold.learning.rows import Rows
 from backfold.learning.schedule import Schedule
-from backfold.learning.steps import Loss
+from backfold.learning.steps import Loss, Step
 from backfold.learning.training import train
 
 FEWEST_STEPS = 60
@@ -35,22 +35,24 @@ class Fitted(Generic[Net]):
 
 
 def train_forward(
-    network: Net, loss: Loss, held_out: Rows | None, schedule: Schedule, reshuffle: Callable[[], object] = lambda: None
+    network: Net,
+    loss: Loss | Step,
+    held_out: Rows | None,
+    schedule: Schedule,
+    reshuffle: Callable[[], object] = lambda: None,
 ) -> tuple[float, float]:
     """The best error, and the steps after which there was no better one."""
     schedule = replace(schedule, steps=max(schedule.steps, FEWEST_STEPS), patience=8)
     if held_out is None:
         return train(network, loss, schedule, LABEL, reshuffle=reshuffle), schedule.steps
-    done, checks = torch.zeros(()), []
-
-    def counted(share: Tensor) -> Tensor:
-        return loss(done.copy_(share))
+    errors = []
 
     def validate() -> Tensor:
-        checks.append((float((error := mean_error(network, held_out)).nan_to_num(math.inf)), float(done)))
+        errors.append((error := mean_error(network, held_out)).nan_to_num(math.inf))
         return error
 
-    return train(network, counted, schedule, LABEL, validate, reshuffle), min(checks)[1] * schedule.steps
+    error = train(network, loss, schedule, LABEL, validate, reshuffle)
+    return error, min((int(torch.stack(errors).argmin()) + 1) * schedule.interval, schedule.steps)
 
 
 def predictions(network: Network | PatchNetwork, features: Tensor) -> Tensor:
