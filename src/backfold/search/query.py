@@ -108,7 +108,7 @@ class Setting:
         """That of each of the goal's coordinates for a typical design, or where runs are uneven, in the worst void."""
         assert self.support is not None
         if not self.support.coverage.is_uneven:
-            return self.predict(self.surrogate.anchors[:PROBES], recall=False).variance.median(0).values
+            return self._typical_variance
         x = self.region.lower.lerp(self.region.upper, SobolEngine(len(self.region.lower)).draw(PROBES))
         return self.wary(self.region.settle(x))[0].variance.amax(0)
 
@@ -118,6 +118,16 @@ class Setting:
         return self.anchor_outputs[: CELLS_AT_ONCE // self.anchor_outputs.shape[1]].quantile(
             torch.tensor([0.01, 0.99]), dim=0
         )
+
+    def usual_miss(self, goal: Goal) -> Tensor:
+        """The squared miss that reachable targets stay under, where the model is as good as it typically is."""
+        if self.support is None:
+            return torch.tensor(math.inf)
+        return 2 * (self.support.noise.mean() + self.explained**2 * goal.mean(self._typical_variance))
+
+    @cached_property
+    def _typical_variance(self) -> Tensor:
+        return self.predict(self.surrogate.anchors[:PROBES], recall=False).variance.median(0).values
 
     def is_run(self, x: Tensor) -> Tensor:
         """For which designs `predict` gives what a run gave."""

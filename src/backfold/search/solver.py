@@ -177,10 +177,9 @@ def _is_within_reach(best: Assessment, setting: Setting) -> Tensor:
     """Whether designs do as well as those of reachable targets, so that no other basin need be looked for."""
     goal = best.goal
     explained = min(setting.explained**2 / setting.carry_over, 9) * goal.mean(best.variance)
-    # Unless the model's errors cancel in the design, a miss that they could explain may well be the search's.
-    noise = 0 if setting.support is None else float(setting.support.noise.mean())
-    most = min(RESOLUTION**2 + 2 * noise, GOOD**2) if setting.carry_over >= 1 else GOOD**2
-    return (best.shortfall <= explained.clamp(ON_TARGET**2, most)) & _is_roomy(best) & (goal.aims is None)
+    # Where the model is rougher than elsewhere, a miss that its errors could explain may well be the search's.
+    most = setting.usual_miss(goal).clamp(RESOLUTION**2, GOOD**2)
+    return (best.shortfall <= explained.clamp(min=ON_TARGET**2).minimum(most)) & _is_roomy(best) & (goal.aims is None)
 
 
 def _is_roomy(best: Assessment) -> Tensor:
