@@ -63,7 +63,7 @@ def sample(
     prior
         NAME=LOW..HIGH, NAME=MEAN+-SD, NAME=VALUE, or NAME=A,B for a category, in place of the runs' spread.
     refine
-        The most steps in a stage of the correction, 20 if left out; 0 gives the network's own draws.
+        The most steps in a stage of the correction, 100 if left out; 0 gives the network's own draws.
     simulator
         A built-in name, file.py:function or TOML file, without noise, that makes the draws exact.
     budget

@@ -29,7 +29,7 @@ from backfold.posterior.prior import Prior
 from backfold.simulation import Workers
 from backfold.simulation.evaluation import Evaluator
 
-DEFAULT_MOVES, DEFAULT_BUDGET = 20, 2000
+DEFAULT_MOVES, DEFAULT_BUDGET = 100, 2000
 MOST_NUMBERS = 100_000_000
 GUESSES = 1000
 FEWEST_CALLS = 100

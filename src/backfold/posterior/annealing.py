@@ -9,7 +9,7 @@ from backfold.data.arrays import Array
 from backfold.notes import warn
 from backfold.posterior.mixture import GaussianMixture, effective_count, normalised
 
-MOST_STAGES, AMPLE_MOVES = 40, 100
+MOST_STAGES = 40
 KEPT, LAST_KEPT = 0.5, 0.4  # the effective share of the particles that a stage leaves
 MEMORY, LAST_MEMORY = 0.6, 0.25  # the correlation with their starting places at which the particles stop moving
 HOT_MEMORY = 0.05  # the same after a hot start, where the bulk mixes long before the far branches fill
@@ -77,11 +77,8 @@ def anneal(
         ancestors = np.where(renewed, (stage + 1) * count + np.arange(count), ancestors)
         if is_last:
             break
-    if is_hot and memory > MEMORY and moves < AMPLE_MOVES:
-        warn(
-            "The posterior is a thin curved sheet, whose far parts may have too few draws; raise refine to "
-            f"{AMPLE_MOVES}."
-        )
+    if is_hot and memory > MEMORY:
+        warn(f"The posterior is a thin curved sheet, which {moves} steps did not fill; raise refine.")
     return points, effective_count(np.unique(ancestors, return_counts=True)[1])
 
 
