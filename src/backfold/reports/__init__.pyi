@@ -1,5 +1,4 @@
 from .achieved import target_against_achieved as target_against_achieved
-from .corner_plot import corner as corner
 from .designs import distinct_solutions as distinct_solutions
 from .designs import pareto_front as pareto_front
 from .improvement import plot_improvement as plot_improvement
@@ -9,6 +8,7 @@ from .model import sensitivities as sensitivities
 from .model import sensitivity as sensitivity
 from .page import Report as Report
 from .page import report as report
-from .posterior import calibration as calibration
-from .posterior import measurement_fit as measurement_fit
+from .posterior import corner as corner
+from .posterior_checks import calibration as calibration
+from .posterior_checks import measurement_fit as measurement_fit
 from .spectra import plot_spectra as plot_spectra

@@ -11,9 +11,9 @@ from backfold.model.model import Model
 from backfold.posterior.draws import Draws
 from backfold.posterior.summary import FEWEST_DRAWS
 from backfold.reports.answer import Answer
-from backfold.reports.corner_plot import corner
 from backfold.reports.model import error_calibration, forward_accuracy, sensitivity
-from backfold.reports.posterior import calibration, measurement_fit
+from backfold.reports.posterior import corner
+from backfold.reports.posterior_checks import calibration, measurement_fit
 from backfold.reports.section import Section
 from backfold.studies.diagnostics import diagnose
 
