@@ -76,6 +76,12 @@ def test_the_best_design_on_a_constraint_is_found(model):
     assert x[0] * x[1] == pytest.approx(0.25, abs=0.004)
 
 
+def test_a_python_keyword_may_name_a_column_in_any_case():
+    x = np.linspace(0, 1, 20)
+    model = bf.fit(x, pd.DataFrame({"YIELD": x * (1 - x)}), "na", effort=0.02)
+    assert model.solve(maximize="yield").x.item() == pytest.approx(0.5, abs=0.05)
+
+
 def test_a_tolerance_raises_the_error_as_theory_says_and_prefers_robust_designs(model):
     assert model.solve({"sum": 1.5}, tolerance={"a": 0.03, "lambda": 0.04}).error.item() == pytest.approx(
         0.05**2, rel=0.1

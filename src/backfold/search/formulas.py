@@ -1,6 +1,7 @@
 """Formulas over parameters, outputs and bands, for targets, constraints and objectives. They are never run as code."""
 
 import ast
+import keyword
 import math
 import operator
 import re
@@ -147,6 +148,7 @@ class Language:
     def _aliases(self) -> dict[str, str]:
         """A plain stand-in for each name, as Python cannot parse `gap (nm)` or `lambda`."""
         names = dict.fromkeys([*self.x_space.names, *self.y_space.names, *self.curves])
+        names |= dict.fromkeys(word for word in keyword.kwlist if match_name(word, names))  # yield, for YIELD
         return {name: f"_name_{index}_" for index, name in enumerate(names) if not re.fullmatch(r"[-+\d.eE]*\d|", name)}
 
     def _tree(self, text: str) -> ast.expr:
