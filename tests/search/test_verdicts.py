@@ -205,6 +205,18 @@ def test_no_value_inside_a_jump_gets_a_yes(surrogate):
     assert (abs(truth(beside.x[:, 0]) - wanted)[beside.reachable] < 0.2).all()
 
 
+@pytest.mark.parametrize("surrogate", ["gp", "network"])
+def test_predictions_beside_a_jump_neither_overshoot_nor_claim_to_be_sure(surrogate):
+    def latch(x):
+        return np.where(x[:, :1] > 0.7, 5, 0.01 + 0.05 * x[:, 1:2])
+
+    model, fresh = bf.fit(cube(300), latch(cube(300)), "na", effort=0.2, surrogate=surrogate), cube(4000, 1)
+    y, deviation = model.predict(fresh, return_std=True)
+    assert y.max() < 10
+    beside = abs(fresh[:, 0] - 0.7) < 0.03
+    assert (abs(y - latch(fresh)) < 3 * deviation)[beside].mean() > 0.67
+
+
 def test_a_gap_in_the_runs_outputs_is_told_from_their_usual_spacing():
     for seed in range(5):
         y = torch.from_numpy(cube(200, seed)[:, 0])

@@ -79,7 +79,7 @@ class Judgement:
     def _unlearned(self) -> Tensor:
         """A fit that failed may still have learned some outputs; a formula is taken to use one that it has not."""
         model, quantity = self.question.model, self.question.specification.quantity
-        squares = self._padded(model.validation.residuals.square().nanmean(0).nan_to_num(1), 1)
+        squares = self._padded(model.validation.mean_squares.nan_to_num(1), 1)
         return (quantity.bincount(squares) / quantity.bincount() > GOOD**2)[quantity] & model.quality.failed
 
     @cached_property
@@ -97,7 +97,7 @@ class Judgement:
             specification.exact,
             limit,
             self._padded(model.surrogate.noise),
-            self._padded(model.validation.residuals.square().nanmean(0).nan_to_num()),
+            self._padded(model.validation.mean_squares.nan_to_num()),
             self._unlearned,
         )
 

@@ -139,10 +139,13 @@ class Model(Parts):
         blocks = torch.from_numpy(coordinates).split(max(1, CELLS_PER_BLOCK // self.y_space.width))
         values, deviations = [], []
         for block in blocks:
-            y = self.surrogate(block).numpy()
-            values.append(self.y_space.decode(y))
+            y = self.support.without_overshoot(block, self.surrogate(block), self.surrogate)
+            values.append(self.y_space.decode(y.numpy()))
             if return_std:
-                deviations.append(self.y_space.deviation(y, self.surrogate.variance(block).numpy()))
+                variance = self.surrogate.variance(block)
+                if self.support.is_hazardous:
+                    variance = variance + self.support.untested(block, y, self.surrogate).variance
+                deviations.append(self.y_space.deviation(y.numpy(), variance.numpy()))
         return (np.concatenate(values), np.concatenate(deviations)) if return_std else np.concatenate(values)
 
     @default_torch()

@@ -17,13 +17,14 @@ from backfold.learning.training import train
 from backfold.spaces.space import Space
 from backfold.surrogates.fitted import predictions
 from backfold.surrogates.network_training import Networks, choose_networks
-from backfold.surrogates.surrogate import Candidate, Surrogate, draw_anchors
+from backfold.surrogates.surrogate import ROUNDING, Candidate, Surrogate, draw_anchors
 from backfold.surrogates.training_set import TrainingSet
 from backfold.surrogates.validation import Validation
 
 MOST_RESIDUALS = 16_000
 CLEARLY = 0.95  # the share of a rival's error to get below; the first fold also chose the network, which flatters it
 NORMAL_MEDIAN = 0.6745  # of the absolute value of a standard normal number
+UNSEEN = 1.3  # the least by which the variance on new runs exceeds that on the runs that were learned
 # Learning new runs
 STEPS, FASTEST_RATE, BATCH, REHEARSED = 300, 1e-3, 48, 2048
 NEAR = 0.1  # runs this close, in coordinates, teach about the same thing
@@ -82,6 +83,10 @@ class NetworkSurrogate(Surrogate):
         unseen = Rows(checked.x, predicted * made.varies - checked.y)
         made.uncertainty_network.fit(Rows(training.x[: len(seen)], made(seen.x) - seen.y), unseen, disagreement, runs)
         validation = made._calibrate(runs, predicted, made._variance(checked.x))
+        if runs.is_small:
+            # The last network may have come out worse than the folds', which its own runs show, though too mildly.
+            own = Validation(seen.x, seen.y, made(seen.x), made._variance(made.embedding(seen.x)) + ROUNDING)
+            made.calibration = made.calibration.maximum(UNSEEN * own.calibration())
         made.noise = _noise(unseen.y, disagreement(checked.x))
         return made, validation
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -28,6 +29,11 @@ class Validation(Rows):
     @property
     def residuals(self) -> Tensor:
         return self.y - self.predicted
+
+    @cached_property
+    def mean_squares(self) -> Tensor:
+        """Each output's mean squared residual."""
+        return self.residuals.square().nanmean(0)
 
     def calibration(self) -> Tensor:
         """The factor on each output's variance that makes 90% intervals hold these runs as often as they claim."""
