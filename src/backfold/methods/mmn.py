@@ -53,6 +53,9 @@ class MMN(Method):
             raise InputError(f"shared must be true or false, not {self.shared!r}.")
         Size(1 if self.width is None else self.width, 1 if self.depth is None else self.depth)
 
+    def _in_use(self) -> dict[str, object]:
+        return {key: value for key, value in super()._in_use().items() if self.preset or key != "epochs"}
+
     def sized(self, task: Task) -> Self:
         if self.preset:
             return self
@@ -65,7 +68,7 @@ class MMN(Method):
         # must break in different places, which separate networks do better.
         shared = y_width > MANY_OUTPUTS if self.shared is None else self.shared
         width = 96 if y_width > MANY_OUTPUTS else min(48, task.surrogate.sketch.size.width)
-        width, depth, rate = (128, 6, 7e-3) if shared else (width, 3, 5e-3 if is_determined else 1.5e-2)
+        width, depth, rate = (128, 6, 7e-3) if shared else (width, 3, 5e-3) if is_determined else (width, 4, 1.5e-2)
         if shared and len(task.training) < FEW_RUNS:
             width, depth = 64, 4
         elif shared and len(task.training) >= MANY_RUNS and is_fast(task):

@@ -36,7 +36,7 @@ class Recipe:
     decay: float = 0.0
 
 
-UNDERDETERMINED = Recipe(100, 1150, 128, blame=0.3)
+UNDERDETERMINED = Recipe(100, 1000, 160, blame=0.15)
 # With more outputs than parameters x is nearly determined, and regression finds it where descent sticks.
 DETERMINED = Recipe(2400, 3000, 256, blame=0.7)
 # Shared manifolds learn from each other's rows, so more rows with fewer manifolds each teach more for the time.

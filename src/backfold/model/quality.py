@@ -86,9 +86,10 @@ class Quality:
         )
 
     def __str__(self) -> str:
+        tested = f"On {self.held_out:,} held-out runs of {self.runs:,}"
         text = (
-            f"On {self.held_out:,} held-out runs of {self.runs:,}, predictions ({self.surrogate}) are off by "
-            f"{_percent(self.relative_error)} of y's spread (MSE {self.forward_mse:.3g})."
+            f"{tested if self.held_out < self.runs else f'Cross-validated on all {self.runs:,} runs'}, predictions "
+            f"({self.surrogate}) are off by {_percent(self.relative_error)} of y's spread (MSE {self.forward_mse:.3g})."
         )
         if self.noise > self.relative_error / 2:
             noise, own = _percent(self.noise), _percent(self.model_error)
