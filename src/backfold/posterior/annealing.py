@@ -13,6 +13,7 @@ MOST_STAGES = 40
 KEPT, LAST_KEPT = 0.5, 0.4  # the effective share of the particles that a stage leaves
 MEMORY, LAST_MEMORY = 0.6, 0.25  # the correlation with their starting places at which the particles stop moving
 HOT_MEMORY = 0.05  # the same after a hot start, where the bulk mixes long before the far branches fill
+HOT_MOVES = 20  # that aim for it, or a fifth of all if that is more; the rest are for particles that are stuck
 SIZES = np.array([1, 0.7, 0.3, 0.1, 0.03])
 PROPOSAL, POSTERIOR = np.array([1.0, 0, 0]), np.array([0.0, 1, 1])  # powers of the proposal, prior and likelihood
 HOT = 4  # a proposal at a higher temperature than this is far wider than the posterior
@@ -41,7 +42,7 @@ def anneal(
     logs = evaluated(points)
     powers, goals = PROPOSAL, _route(logs[:, 2], points.shape[1])
     is_hot = len(goals) > 1
-    enough, last_enough = (HOT_MEMORY, HOT_MEMORY) if is_hot else (MEMORY, LAST_MEMORY)
+    hot_moves = max(HOT_MOVES, moves // 5) if is_hot else 0
     tried, gained = np.ones(len(SIZES)), np.array([1.0, *[0.01] * (len(SIZES) - 1)])
     for stage in range(MOST_STAGES):
         is_forced = stage == MOST_STAGES - 1
@@ -56,7 +57,7 @@ def anneal(
         points, logs, ancestors = points[rows], logs[rows], ancestors[rows]
         guidance, starts, memory = guide.log_density(points), _standard(points), 1.0
         moved = np.zeros(count, bool)
-        for _ in range(moves):
+        for move in range(1, moves + 1):
             # Sizes of step are chosen by how far they have carried particles of late.
             kinds = rng.choice(len(SIZES), count, p=0.9 * normalised(2 * np.log(gained / tried)) + 0.1 / len(SIZES))
             new = guide.step(points, SIZES[kinds], rng)
@@ -71,7 +72,7 @@ def anneal(
             tried = tried / 2 + np.bincount(kinds, minlength=len(SIZES))
             gained = gained / 2 + np.bincount(kinds, strides, len(SIZES)) + 1e-6
             memory = max((starts * _standard(points)).mean(0).max(), (~moved).mean())
-            if memory <= (last_enough if is_last else enough):
+            if memory <= (HOT_MEMORY if move < hot_moves else LAST_MEMORY if is_last else MEMORY):
                 break
         renewed = rng.random(count) > memory
         ancestors = np.where(renewed, (stage + 1) * count + np.arange(count), ancestors)
