@@ -22,6 +22,7 @@ import pandas as pd
 from engineering import Stack
 from main_job import RUNS, TARGET_SEED, TARGETS
 from measurements import XRay
+from seeds import with_range
 from unseen import UNSEEN
 
 import backfold as bf
@@ -101,8 +102,7 @@ def main():
     cells = [(who, *table) for table in tables for who in ["backfold", *["release"] * bool(options.release)]]
     with ThreadPoolExecutor(2 if options.side_by_side else 1) as pool:
         rows = list(pool.map(lambda which: cell(options, *which), cells))
-    groups = pd.DataFrame(rows).groupby(["problem", "who"])
-    print(groups.agg(lambda values: "{:.3g} ({:.3g} to {:.3g})".format(*values.quantile([0.5, 0, 1]))).to_string())
+    print(pd.DataFrame(rows).groupby(["problem", "who"]).agg(with_range).to_string())
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import pandas as pd
 from optima import CONSTRAINED, FRONTS, Resonator, Tilted
 from scipy.optimize import minimize
 from scipy.stats import qmc
+from seeds import with_range
 
 import backfold as bf
 from backfold.notes import quiet
@@ -95,7 +96,7 @@ def constrained(problem, seeds, keep):
         )
     table = pd.DataFrame(rows)
     return {"optimum": f"{best:.6g}"} | {
-        name: f"{cells.sum()} of {len(cells)}" if cells.dtype == bool else cells.median()
+        name: f"{cells.sum()} of {len(cells)}" if cells.dtype == bool else with_range(cells)
         for name, cells in table.items()
     }
 
@@ -135,7 +136,7 @@ def front(problem, seeds, keep):
             }
         many = model.solve(minimize=problem.y_names, proposals=1000).x[0]
         rows.append(row | {"with 1,000 proposals, %": 100 * volume(problem.simulate(many)) / volume(true)})
-    return pd.DataFrame(rows).median().to_dict()
+    return pd.DataFrame(rows).agg(with_range).to_dict()
 
 
 def two_angles(seeds, keep):
@@ -174,7 +175,7 @@ def main():
             if rows := {
                 name: measure(problems[name], seeds, options.keep) for name in options.parts if name in problems
             }:
-                print(pd.DataFrame(rows).T.infer_objects().to_string(float_format="{:.4g}".format), end="\n\n")
+                print(pd.DataFrame(rows).T.to_string(), end="\n\n")
         if "angles" in options.parts:
             print("The least reflectance at two angles, of 0.62 asked:", two_angles(seeds, options.keep))
         if "peaks" in options.parts:

@@ -23,6 +23,7 @@ import pandas as pd
 from engineering import ENGINEERING
 from scipy.optimize import least_squares
 from scipy.stats import gmean, qmc
+from seeds import with_range
 
 import backfold as bf
 from backfold.notes import quiet
@@ -111,10 +112,10 @@ def cell_of(who, name, runs, seed, options):
 
 
 def show(cells):
-    numbers = cells.groupby(["problem", "runs", "who"], sort=False).median(numeric_only=True).unstack("who")
-    table = numbers[["forward", "miss", "stated", "90% holds", "fit, s"]].dropna(axis=1, how="all")
+    groups = cells.groupby(["problem", "runs", "who"], sort=False)[["forward", "miss", "stated", "90% holds", "fit, s"]]
+    numbers, table = groups.median().unstack("who"), groups.agg(with_range).unstack("who")
     table["kind", ""] = cells.dropna().groupby(["problem", "runs"])["kind"].agg(lambda kinds: "/".join(set(kinds)))
-    print(table.to_string(float_format="{:.3g}".format))
+    print(table.loc[:, (table != "").any()].to_string())
     for error in "forward", "miss":
         ours, others = numbers[error, "backfold"], numbers[error].drop(columns="backfold")
         print(
@@ -127,7 +128,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("problems", nargs="*", default=list(ENGINEERING), help=", ".join(ENGINEERING))
     parser.add_argument("--runs", type=int, nargs="+", default=[32, 64, 256, 1024])
-    parser.add_argument("--seeds", type=int, default=1, help="the median over this many is shown")
+    parser.add_argument("--seeds", type=int, default=1, help="the median and the range over this many are shown")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--release", type=Path, help="the source folder of an earlier release")
     parser.add_argument("--keep", type=Path, help="a folder for finished cells")

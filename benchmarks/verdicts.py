@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
+from seeds import with_range
 from small_tables import spread_of
 from traps import TRAPS
 
@@ -205,7 +206,7 @@ def hand_drawn(problem, model, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("problems", nargs="*", default=list(TRAPS), help=", ".join(TRAPS))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22])
     parser.add_argument("--keep", type=Path, help="a folder for the fitted models, which are then not fitted again")
     options = parser.parse_args()
     rows = {}
@@ -215,7 +216,7 @@ def main():
             rows[name, seed] = score(TRAPS[name], model, seed)
             if name == "stack-10":
                 print(hand_drawn(TRAPS[name], model, seed), end="\n\n")
-    print(pd.DataFrame(rows).T.infer_objects().to_string(float_format="{:.3g}".format, na_rep=""))
+    print(pd.DataFrame(rows).T.groupby(level=0, sort=False).agg(with_range).to_string())
 
 
 if __name__ == "__main__":
