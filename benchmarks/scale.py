@@ -3,7 +3,7 @@
     python benchmarks/scale.py                         # commands, calls and problems
     python benchmarks/scale.py commands --only solve   # the lines whose label holds a word
     python benchmarks/scale.py large-fit               # 8 parameters and 201 outputs, from Parquet
-    python benchmarks/scale.py tenfold                 # small-table work at its usual size and at ten times that
+    python benchmarks/scale.py tenfold tenfold-calls   # small-table work at its usual size and at ten times that
 
 Tables are Arm runs in CSV files. Models are MMN for designs and cINN for posteriors, with quick effort.
 Where a million rows would be too slow for a sweep, the cell names the size that was run, or is empty.
@@ -101,7 +101,7 @@ def model(method="mmn"):
 
 def command(line, rows):
     """Seconds and peak bytes of a command, workers included. In `line`, MMN and CINN are models, and Y.csv a table."""
-    tables = {table.__name__.upper(): table for table in (runs, x, y, green, spectra)}
+    tables = {table.__name__.upper(): table for table in (runs, x, y, ranges, green, spectra)}
 
     def spelled(word):
         if (path := Path(word)).stem in tables:
@@ -204,7 +204,76 @@ TENFOLD = {
         (1000, 10_000),
         "sample MMN --observed y1=0 --observed y2=1.5 --noise 0.02 -n ROWS -o d.csv",
     ),
+    "`solve --requirements`, targets": ((100, 1000), "solve MMN Y.csv --requirements r.csv -o designs.csv"),
+    "`solve --tolerance`, targets": ((100, 1000), "solve MMN RANGES.csv --tolerance 0.02 -o designs.csv"),
+    "`predict --std`, designs": ((10_000, 100_000), "predict MMN X.csv --std -o y.csv"),
     "`continue --method poles`, cases": ((1, 10), "continue GREEN.csv --kind tau --beta 10 --method poles -o a.csv"),
+}
+
+
+@cache
+def small_model():
+    return bf.fit(x(200), y(200), surrogate="gp")
+
+
+def solving(targets=lambda n: None, **options):
+    """A solve on a small table's model, with its verdicts. An option that is a function is given the size."""
+
+    def prepare(n):
+        given = {name: value(n) if callable(value) else value for name, value in options.items()}
+        solve = partial(small_model().solve, targets(n), **given)
+        return lambda: solve().requirements()
+
+    return prepare
+
+
+def sampling(observations, draws, **options):
+    return partial(small_model().sample, y(observations), draws, noise=0.02, **options)
+
+
+def orbitals(points):
+    """G(tau) of two hybridised levels, with errors of 0.001."""
+    tau, (levels, states) = np.linspace(0, 10, points), np.linalg.eigh([[-0.5, 0.4], [0.4, 0.8]])
+    exact = -np.einsum("ia,ta,ja->tij", states, np.exp(-np.outer(tau, levels)) / (1 + np.exp(-10 * levels)), states)
+    return tau, np.random.default_rng(0).normal(exact, 1e-3), 1e-3
+
+
+def binned(count):
+    return np.random.default_rng(0).normal(greens(1), 0.01, (count, len(TAU)))
+
+
+TENFOLD_CALLS = {
+    "`fit` a Gaussian process, runs": ((100, 1000), lambda n: partial(bf.fit, x(n), y(n), surrogate="gp")),
+    "`predict` with deviations, designs": ((10_000, 100_000), lambda n: partial(small_model().predict, x(n), True)),
+    "`solve` with verdicts, targets": ((100, 1000), solving(y)),
+    "`solve` for ranges, targets": ((100, 1000), solving(ranges)),
+    "`solve` with a tolerance, targets": ((10, 100), solving(ranges, tolerance={"x2": 0.02})),
+    "`solve` for a formula, targets": ((100, 1000), solving(lambda n: {"y1 * y2": np.linspace(-1, 1, n)})),
+    "`solve` under conditions, conditions": (
+        (5, 50),
+        solving(lambda n: {"y2": ">=1"}, conditions=lambda n: {"x2": np.linspace(-0.5, 0.5, n)}),
+    ),
+    "`solve` for an objective, proposals": ((3, 30), solving(maximize="y1 * y2", proposals=int)),
+    "`solve` for a Pareto front, proposals": ((20, 200), solving(maximize=["y1", "y2"], proposals=int)),
+    "`suggest` for a target, runs": ((50, 500), lambda n: partial(bf.suggest, x(n), y(n), targets=[0, 1.5])),
+    "`suggest` for a target, new runs": ((8, 80), lambda n: partial(bf.suggest, x(50), y(50), n, targets=[0, 1.5])),
+    "`suggest` without a goal, runs": ((50, 500), lambda n: partial(bf.suggest, x(n), y(n))),
+    "`optimize`, budget": (
+        (30, 300),
+        lambda n: partial(bf.optimize, ARM, maximize="y1 * y2", bounds={"*": (-1, 1)}, budget=n, workers=0),
+    ),
+    "`sample` with noise, draws": ((1000, 10_000), lambda n: sampling(1, n)),
+    "`sample` with noise, observations": ((3, 30), lambda n: sampling(n, 500)),
+    "`sample` with a simulator, calls": (
+        (2000, 20_000),
+        lambda n: sampling(1, 500, simulator=ARM, budget=n, workers=0),
+    ),
+    "`continue_spectrum`, bins": ((100, 1000), lambda n: partial(bf.continue_spectrum, TAU, bins=binned(n), beta=10)),
+    "`continue_spectrum` by poles, cases": (
+        (1, 10),
+        lambda n: partial(bf.continue_spectrum, TAU, greens(n), 1e-3, beta=10, method="poles"),
+    ),
+    "`continue_matrix`, points": ((65, 650), lambda n: partial(bf.continue_matrix, *orbitals(n), beta=10)),
 }
 
 PARTS = {
@@ -213,13 +282,14 @@ PARTS = {
     "problems": (call, PROBLEMS),
     "large-fit": (command, LARGE_FITS),
     "tenfold": (command, TENFOLD),
+    "tenfold-calls": (call, TENFOLD_CALLS),
 }
 
 
 def sweep(part, only):
     """Print one Markdown table, a line at a time."""
     measure, jobs = PARTS[part]
-    columns = ("Usual", "Ten times") if (is_tenfold := jobs is TENFOLD) else HEADINGS
+    columns = ("Usual", "Ten times") if (is_tenfold := part.startswith("tenfold")) else HEADINGS
     headings = [f"{part.capitalize()}, CPU s", *columns, *["Peak at the largest"] * (measure is command)]
     print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for label, (sizes, job) in jobs.items():

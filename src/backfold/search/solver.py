@@ -26,6 +26,7 @@ MOST_PROPOSALS = 1000
 SPARE_STARTS = 8
 GOOD = 0.1  # the model's error, as a share of y's spread, beyond which a hit on the model means little
 COMFORTABLE = 0.05  # room inside a range, as a share of y's spread, that no other search need better
+FULL_YIELD = 0.999
 TIE = 0.003
 HAZARD = 0.01  # the cost of lying beside a jump or failed runs, as a squared miss
 THOROUGH = (48, 0.6), (12, 1.5), (4, 3.0)  # how many designs go on for how many times the usual steps
@@ -130,9 +131,9 @@ class Solver:
             more = _shortlist(self._refine(more, query, rough=True), query, count + 2)[0]
         found = self._best(torch.cat([first[:, rows], self._refine(more, query), *spare]), query, count)[0]
         x[:, rows] = found.x
-        # A climb does not seek the flattest place, so under a tolerance it takes many starts to find the best yield.
         is_hard = ~_is_within_reach(found.assessment, query.setting)[0]
-        is_hard |= query.goal.ranged.any(1) & (self.tolerance is not None)
+        if found.yields is not None:  # a climb does not seek the flattest place, so the best yield takes many starts
+            is_hard |= query.goal.ranged.any(1) & (found.yields[0] < FULL_YIELD)
         if count == 1 and len(hard := is_hard.nonzero()[:, 0]):
             x[:, rows[hard]] = self._thorough(found.x[:, hard], query[hard])
         return x
