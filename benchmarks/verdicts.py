@@ -216,7 +216,7 @@ def main():
             rows[name, seed] = score(TRAPS[name], model, seed)
             if name == "stack-10":
                 print(hand_drawn(TRAPS[name], model, seed), end="\n\n")
-    print(pd.DataFrame(rows).T.groupby(level=0, sort=False).agg(with_range).to_string())
+    print(pd.DataFrame(rows).T.drop(columns="model").groupby(level=0, sort=False).agg(with_range).to_string())
 
 
 if __name__ == "__main__":

@@ -129,17 +129,6 @@ class Support:
             hazards[(self.failures.y[rows] & near[..., None]).any(1)] = Hazard.FAILURES
         return Untested(variance.view(shape), hazards.view(shape))
 
-    def without_overshoot(self, x: Tensor, y: Tensor, surrogate: Surrogate) -> Tensor:
-        """Predictions (rows, y width), kept within what the runs gave beside a jump, where a smooth model swings."""
-        if not self.jumps.any():
-            return y
-        known = self.runs.y
-        within = y.clamp(known.nan_to_num(torch.inf).amin(0), known.nan_to_num(-torch.inf).amax(0))
-        if not len(rows := ((within != y) & (self.jumps > 0)).any(1).nonzero()[:, 0]):
-            return y
-        is_jump = self.untested(x[rows], y[rows], surrogate).hazards == Hazard.JUMP
-        return y.index_copy(0, rows, within[rows].where(is_jump, y[rows]))
-
     def skips(self, low: Tensor, high: Tensor) -> Tensor:
         """Which ranges (targets, width) a jump leaps over, however gently the surrogate draws it."""
         found = torch.zeros_like(low, dtype=torch.bool)
