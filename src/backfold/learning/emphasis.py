@@ -12,7 +12,7 @@ from contextvars import copy_context
 import torch
 from torch import Tensor, nn
 
-from backfold.learning.runtime import useful_threads
+from backfold.learning.runtime import count_weights, useful_threads
 from backfold.learning.schedule import Schedule
 from backfold.learning.steps import DescentStep
 
@@ -33,8 +33,8 @@ class EmphasisStep(DescentStep):
         self._measure, self._batch = measure, batch
         self._pool, self._misses = torch.arange(count), torch.full((count,), math.nan)
         # The parts follow from the settings and not from the load, so that a seed always gives the same model.
-        weights = sum(parameter.numel() for parameter in module.parameters())
-        cores = min(torch.get_num_threads() // useful_threads(module), weights * batch // WORK_PER_CORE, MOST_CORES)
+        work = count_weights(module) * batch
+        cores = min(torch.get_num_threads() // useful_threads(module), work // WORK_PER_CORE, MOST_CORES)
         self._parts = max(int(cores), 1) if self._pool.is_cpu else 1
         self._helpers = ThreadPoolExecutor(self._parts)
 
@@ -54,7 +54,7 @@ class EmphasisStep(DescentStep):
         loss = loss * (len(index) / self._batch)
         return loss.detach(), misses.detach(), self._gradients(loss)
 
-    def reshuffle(self) -> None:
+    def after_check(self) -> None:
         """Bring the chances up to date, by systematic resampling."""
         usual, count = float(self._misses.nanmean().nan_to_num(1, 1)) + 1e-12, len(self._pool)
         # Whole numbers add up alike in any order, which a GPU does not keep.

@@ -45,9 +45,6 @@ class GaussNewtonStep(Step):
             weight.addcmul_(velocity.addmm_(given.T, slope * blame, beta=MOMENTUM), rate, value=-1)
         return miss.abs().mean()
 
-    def between_steps(self, done: int) -> None:
-        pass
-
     def _differentiate(self, x: Tensor, chosen: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         """The outputs, each layer's inputs with a 1 for the bias, and the chosen outputs' slopes in its sums."""
         inputs, derivatives = [pad(x, (0, 1), value=1)], []

@@ -41,9 +41,13 @@ def threads(most: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def count_weights(module: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
 def useful_threads(module: torch.nn.Module) -> int:
     """How many of PyTorch's threads the module's products repay."""
-    return max(1, sum(parameter.numel() for parameter in module.parameters()) // WEIGHTS_PER_THREAD)
+    return max(1, count_weights(module) // WEIGHTS_PER_THREAD)
 
 
 def keep_freed_memory() -> None:

@@ -21,9 +21,11 @@ class Step(ABC):
     def __call__(self, rate: Tensor, share: Tensor) -> Tensor:
         """Draw a batch, move the weights at this rate, and give the loss. `share` of the steps are done."""
 
-    @abstractmethod
-    def between_steps(self, done: int) -> None:
+    def between_steps(self, done: int) -> None:  # noqa: B027
         """Work that only some steps need. It is free of those rules."""
+
+    def after_check(self) -> None:  # noqa: B027
+        """The same for work that is due each time the training has been checked."""
 
 
 class DescentStep(Step):

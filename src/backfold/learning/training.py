@@ -32,13 +32,12 @@ def train(
     schedule: Schedule,
     label: str,
     validate: Callable[[], Tensor] | None = None,
-    reshuffle: Callable[[], object] = lambda: None,
 ) -> float:
     """Minimise `loss(share of the steps done)`, which draws its own batch, and leave the module frozen.
 
     With `validate` (lower is better) the best checkpoint is kept and its score returned; otherwise the last
     finite one, and the last loss. A GPU replays the loss, so it must keep to the rules in `replay`.
-    A `Step` in its place moves the weights in its own way. `reshuffle` is called at each check, free of those rules.
+    A `Step` in its place moves the weights in its own way.
     """
     device = next(module.requires_grad_(True).train().parameters()).device
     best, plan = _Checkpoint(module), Plan(schedule, device)
@@ -79,7 +78,7 @@ def train(
                 # An epoch's held-out loss is so noisy that it would seem to stall again and again.
                 plan.review(float(total) if schedule.epoch else score, done)
             total.zero_()
-            reshuffle()
+            step.after_check()
 
     best.restore()
     module.requires_grad_(False).eval()

@@ -34,11 +34,8 @@ class Method(ABC):
     name: ClassVar[str]
 
     def __str__(self) -> str:
-        settings = ", ".join(f"{key}={value}" for key, value in self._in_use().items())
+        settings = ", ".join(f"{key}={value}" for key, value in asdict(self).items() if value is not None)
         return f"{self.name} ({settings})" if settings else self.name
-
-    def _in_use(self) -> dict[str, object]:
-        return {key: value for key, value in asdict(self).items() if value is not None}
 
     def sized(self, task: Task) -> Self:
         """These settings, with those left at None chosen to suit the data."""

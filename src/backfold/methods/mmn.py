@@ -27,7 +27,7 @@ class MMN(Method):
     forward model f. `generated` is the number of such points; 0 trains on the runs themselves.
     With `shared`, the default above eight outputs, they have all layers but the last in common.
     `preset="paper"` uses the paper's large networks and its training instead of the settings for size and rate,
-    for `epochs` epochs.
+    for `epochs` epochs, or the paper's 500.
 
     >>> fit(x, y, method=MMN(manifolds=12))
     """
@@ -39,40 +39,31 @@ class MMN(Method):
     generated: int | None = None
     learning_rate: float | None = None
     preset: Literal["paper"] | None = None
-    epochs: int = 500
+    epochs: int | None = None
     shared: bool | None = None
 
     def __post_init__(self) -> None:
         require_count("manifolds", self.manifolds)
         require_count("generated", self.generated or 0, least=0)
         require_positive("learning_rate", 1 if self.learning_rate is None else self.learning_rate)
-        require_count("epochs", self.epochs)
+        require_count("epochs", 1 if self.epochs is None else self.epochs)
         if self.preset not in (None, "paper"):
             raise InputError(f"There is no preset {self.preset!r}; the only one is paper.")
         if self.shared not in (None, True, False):
             raise InputError(f"shared must be true or false, not {self.shared!r}.")
         Size(1 if self.width is None else self.width, 1 if self.depth is None else self.depth)
 
-    def _in_use(self) -> dict[str, object]:
-        return {key: value for key, value in super()._in_use().items() if self.preset or key != "epochs"}
-
     def sized(self, task: Task) -> Self:
         if self.preset:
             return self
         y_width = task.y_space.width
         # Short training must meet each example several times to learn which are hard.
-        is_determined = y_width > task.x_space.width
-        examples = min(400_000 if is_determined else 30_000, GENERATED_PER_RUN * len(task.training))
+        examples = min(400_000 if task.is_determined else 30_000, GENERATED_PER_RUN * len(task.training))
         generated = min(round(examples * task.effort) + 2000, MOST_GENERATED_CELLS // y_width)
         # Many outputs nearly determine x, so the manifolds have most to learn in common. With few outputs they
         # must break in different places, which separate networks do better.
         shared = y_width > MANY_OUTPUTS if self.shared is None else self.shared
-        width = 96 if y_width > MANY_OUTPUTS else min(48, task.surrogate.sketch.size.width)
-        width, depth, rate = (128, 6, 7e-3) if shared else (width, 3, 5e-3) if is_determined else (width, 4, 1.5e-2)
-        if shared and len(task.training) < FEW_RUNS:
-            width, depth = 64, 4
-        elif shared and len(task.training) >= MANY_RUNS and is_fast(task):
-            width, depth = 256 if hardware(task.device) == "gpu" else 192, 7
+        width, depth, rate = _shared_size(task) if shared else _separate_size(task)
         return replace(
             self,
             shared=shared,
@@ -84,10 +75,25 @@ class MMN(Method):
 
     def build(self, x_space: Space, y_space: Space) -> Inverse:
         if self.preset:
-            from backfold.methods.paper import PaperManifolds
+            from backfold.methods.paper import EPOCHS, PaperManifolds
 
-            return PaperManifolds(x_space.width, y_space.width, self.manifolds, self.generated, self.epochs)
+            epochs = self.epochs or EPOCHS
+            return PaperManifolds(x_space.width, y_space.width, self.manifolds, self.generated, epochs)
         return Manifolds(self, x_space.width, y_space.width)
+
+
+def _shared_size(task: Task) -> tuple[int, int, float]:
+    """The width, the depth and the learning rate."""
+    if len(task.training) < FEW_RUNS:
+        return 64, 4, 7e-3
+    if len(task.training) >= MANY_RUNS and is_fast(task):
+        return 256 if hardware(task.device) == "gpu" else 192, 7, 7e-3
+    return 128, 6, 7e-3
+
+
+def _separate_size(task: Task) -> tuple[int, int, float]:
+    width = 96 if task.y_space.width > MANY_OUTPUTS else min(48, task.surrogate.sketch.size.width)
+    return (width, 3, 5e-3) if task.is_determined else (width, 4, 1.5e-2)
 
 
 class Manifolds(Inverse):

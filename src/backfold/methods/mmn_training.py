@@ -37,7 +37,7 @@ class Recipe:
 
 
 UNDERDETERMINED = Recipe(100, 1000, 160, blame=0.15)
-# With more outputs than parameters x is nearly determined, and regression finds it where descent sticks.
+# Where x is nearly determined, regression finds it though descent sticks.
 DETERMINED = Recipe(2400, 3000, 256, blame=0.7)
 # Shared manifolds learn from each other's rows, so more rows with fewer manifolds each teach more for the time.
 SHARED = Recipe(1200, 3000, 384, blame=0.6, tried=3, decay=0.02)
@@ -60,7 +60,7 @@ def train_manifolds(manifolds: nn.Module, task: Task, shared: bool, generated: i
     # Few runs make a rough forward model, which an inverse soon matches.
     brevity = min(max(len(task.training) / FEW_RUNS, 0.3 if shared else 0.45), 1)
     length = task.effort * brevity * task.training.training_share**0.5
-    recipe = SHARED if shared else DETERMINED if task.y_space.width > task.x_space.width else UNDERDETERMINED
+    recipe = SHARED if shared else DETERMINED if task.is_determined else UNDERDETERMINED
     if shared and is_fast(task):
         recipe = SHARED_AND_WIDE if len(task.training) >= MANY_RUNS else SHARED_AND_FAST
     if hardware(task.device) == "gpu":
@@ -76,7 +76,7 @@ def train_manifolds(manifolds: nn.Module, task: Task, shared: bool, generated: i
     )
     schedule = replace(schedule, steps=round(recipe.learning * length) + 40)
     step = EmphasisStep(manifolds, lesson.resimulate, schedule, len(lesson.rows), recipe.rows)
-    train(manifolds, step, schedule, "Learning the inverse", reshuffle=step.reshuffle)
+    train(manifolds, step, schedule, "Learning the inverse")
 
 
 class _Lesson:
@@ -120,7 +120,7 @@ class _Lesson:
     def _generate(self, count: int) -> Rows:
         x = self.task.sampler.draw(count)
         y = self.task.surrogate(x)
-        if y.shape[1] > x.shape[1]:
+        if self.task.is_determined:
             # Real targets hold what the forward model misses; the manifolds must learn to look past it.
             real = self.task.training[:MOST_RESIDUALS]
             is_small = len(self.task.training) < FEW_RUNS  # then the training runs are known by heart

@@ -13,6 +13,7 @@ from backfold.learning.patches import SPECTRUM_WIDTH
 from backfold.learning.rows import Rows
 from backfold.learning.sampler import Sampler
 from backfold.learning.schedule import Schedule
+from backfold.learning.steps import LossStep
 from backfold.learning.training import train
 from backfold.methods.method import Inverse
 from backfold.methods.task import Task
@@ -97,13 +98,20 @@ def _train(
     if len(rows) == 1:
         rows = rows[torch.zeros(2, dtype=torch.long)]  # batch norm needs two
     epoch = math.ceil(len(rows) / BATCH)
-    order, places = torch.randperm(len(rows)), torch.arange(math.ceil(len(rows) / epoch))
-
-    def next_loss(_: Tensor) -> Tensor:
-        return loss(rows[order[places.add_(len(places)).remainder_(len(rows))]])
-
     schedule = Schedule(epochs * epoch, RATE, patience=PLATEAU_EPOCHS, epoch=epoch)
-    train(network, next_loss, schedule, label, lambda: loss(held_out), lambda: order.copy_(torch.randperm(len(rows))))
+    train(network, _EpochStep(network, loss, rows, schedule), schedule, label, lambda: loss(held_out))
+
+
+class _EpochStep(LossStep):
+    """Goes through the rows in equal batches, and in a new order after each epoch."""
+
+    def __init__(self, network: nn.Module, loss: Callable[[Rows], Tensor], rows: Rows, schedule: Schedule) -> None:
+        self._order = order = torch.randperm(len(rows))
+        places = torch.arange(math.ceil(len(rows) / schedule.interval))
+        super().__init__(network, lambda _: loss(rows[order[places.add_(len(places)).remainder_(len(rows))]]), schedule)
+
+    def after_check(self) -> None:
+        self._order.copy_(torch.randperm(len(self._order)))
 
 
 def _perceptron(inputs: int, hidden: list[int], outputs: int) -> nn.Sequential:

@@ -49,6 +49,11 @@ class Task:
     def device(self) -> torch.device:
         return self.training.x.device
 
+    @property
+    def is_determined(self) -> bool:
+        """Whether there are more outputs than parameters, so that y nearly determines x."""
+        return self.y_space.width > self.x_space.width
+
     def to(self, device: torch.device) -> "Task":
         if device == self.device:
             return self

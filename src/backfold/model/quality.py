@@ -87,10 +87,10 @@ class Quality:
 
     def __str__(self) -> str:
         tested = f"On {self.held_out:,} held-out runs of {self.runs:,}"
-        text = (
-            f"{tested if self.held_out < self.runs else f'Cross-validated on all {self.runs:,} runs'}, predictions "
-            f"({self.surrogate}) are off by {_percent(self.relative_error)} of y's spread (MSE {self.forward_mse:.3g})."
-        )
+        if self.held_out >= self.runs:
+            tested = f"Cross-validated on all {self.runs:,} runs"
+        error = f"{_percent(self.relative_error)} of y's spread (MSE {self.forward_mse:.3g})"
+        text = f"{tested}, predictions ({self.surrogate}) are off by {error}."
         if self.noise > self.relative_error / 2:
             noise, own = _percent(self.noise), _percent(self.model_error)
             text += f" Noise in the runs is about {noise}, and the model's own error {own}."

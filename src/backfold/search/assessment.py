@@ -90,7 +90,7 @@ class Assessment:
         return torch.where(self.goal.climbs, climbing, error)
 
 
-def assess(prediction: Prediction, goal: Goal, carry_over: float, is_refined: bool = False) -> Assessment:
+def assess(prediction: Prediction, goal: Goal, carry_over: float, is_refined: bool) -> Assessment:
     """Judge predictions (..., targets, y width). `carry_over` is measured in `calibration`."""
     y, variance, extrapolation = prediction
     squares = (y - goal.nearest(y)).square()

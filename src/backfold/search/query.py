@@ -176,7 +176,8 @@ class Query:
         forward, goal, carry_over = self.setting.forward, self.goal, self.setting.carry_over
         if not goal.is_exact and goal.climbs.any():
             prediction = Prediction(forward(x, rough=True), *forward.uncertainty(x))
-            return prediction if forward.is_sketch_precise else None, assess(prediction, goal, carry_over).score
+            score = self.assess(x, prediction, is_refined=False)[1].score
+            return prediction if forward.is_sketch_precise else None, score
         if forward.is_sketch_precise:
             y, variance, extrapolation = prediction = forward.predict(x)
             squares = (y - goal.nearest(y)).square_().add_(variance, alpha=carry_over)

@@ -100,5 +100,5 @@ def fit_detail(recipe: Recipe, training: Rows, held_out: Rows | None) -> Fitted[
     decay = strength / math.sqrt(recipe.steps + FEWEST_STEPS)
     schedule = Schedule(round(recipe.steps), recipe.rate, decay, coarse=True)
     step = EmphasisStep(network, measure, schedule, len(patches), recipe.patches)
-    error, useful = train_forward(network, step, held_out, schedule, step.reshuffle)
+    error, useful = train_forward(network, step, held_out, schedule)
     return Fitted(network, error, partial(fit_detail, replace(recipe, steps=useful), held_out=None))

@@ -34,24 +34,18 @@ class Fitted(Generic[Net]):
         return self.error < other.error
 
 
-def train_forward(
-    network: Net,
-    loss: Loss | Step,
-    held_out: Rows | None,
-    schedule: Schedule,
-    reshuffle: Callable[[], object] = lambda: None,
-) -> tuple[float, float]:
+def train_forward(network: Net, loss: Loss | Step, held_out: Rows | None, schedule: Schedule) -> tuple[float, float]:
     """The best error, and the steps after which there was no better one."""
     schedule = replace(schedule, steps=max(schedule.steps, FEWEST_STEPS), patience=8)
     if held_out is None:
-        return train(network, loss, schedule, LABEL, reshuffle=reshuffle), schedule.steps
+        return train(network, loss, schedule, LABEL), schedule.steps
     errors = []
 
     def validate() -> Tensor:
         errors.append((error := mean_error(network, held_out)).nan_to_num(math.inf))
         return error
 
-    error = train(network, loss, schedule, LABEL, validate, reshuffle)
+    error = train(network, loss, schedule, LABEL, validate)
     return error, min((int(torch.stack(errors).argmin()) + 1) * schedule.interval, schedule.steps)
 
 

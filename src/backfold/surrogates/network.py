@@ -24,7 +24,7 @@ from backfold.surrogates.validation import Validation
 MOST_RESIDUALS = 16_000
 CLEARLY = 0.95  # the share of a rival's error to get below; the first fold also chose the network, which flatters it
 NORMAL_MEDIAN = 0.6745  # of the absolute value of a standard normal number
-UNSEEN = 1.3  # the least by which the variance on new runs exceeds that on the runs that were learned
+UNSEEN = 1.3  # a margin on the variance of runs that were learned, since new ones fare worse
 # Learning new runs
 STEPS, FASTEST_RATE, BATCH, REHEARSED = 300, 1e-3, 48, 2048
 NEAR = 0.1  # runs this close, in coordinates, teach about the same thing
@@ -80,12 +80,12 @@ class NetworkSurrogate(Surrogate):
             return made.sketch(features)[0] * made.varies - networks.second(features)[0]
 
         seen, checked = runs.rows[runs.held_out :][:MOST_RESIDUALS], runs.features[: len(predicted)]
-        unseen = Rows(checked.x, predicted * made.varies - checked.y)
-        made.uncertainty_network.fit(Rows(training.x[: len(seen)], made(seen.x) - seen.y), unseen, disagreement, runs)
+        unseen, recalled = Rows(checked.x, predicted * made.varies - checked.y), made(seen.x)
+        made.uncertainty_network.fit(Rows(training.x[: len(seen)], recalled - seen.y), unseen, disagreement, runs)
         validation = made._calibrate(runs, predicted, made._variance(checked.x))
         if runs.is_small:
             # The last network may have come out worse than the folds', which its own runs show, though too mildly.
-            own = Validation(seen.x, seen.y, made(seen.x), made._variance(made.embedding(seen.x)) + ROUNDING)
+            own = Validation(seen.x, seen.y, recalled, made._variance(made.embedding(seen.x)) + ROUNDING)
             made.calibration = made.calibration.maximum(UNSEEN * own.calibration())
         made.noise = _noise(unseen.y, disagreement(checked.x))
         return made, validation
