@@ -14,7 +14,7 @@ class Schedule:
     """The rate rises briefly, then falls linearly to zero at `steps`.
 
     After `patience` validation checks without a new best, the remaining fall is cut short.
-    `coarse` allows fast products of two or three digits, for networks whose errors are larger than that anyway.
+    `coarse` allows fast products of two or three digits, in all but the last steps.
 
     With the steps of an `epoch` given, training is the classic kind instead: Adam, with a check after each epoch
     and a steady rate that halves after `patience` epochs without a new best mean training loss.

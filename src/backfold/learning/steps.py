@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from backfold.learning.hardware import coarse_products
 from backfold.learning.schedule import Schedule
 from backfold.learning.soap import Soap
 
+EXACT_SHARE = 0.015  # of the steps
 Loss = Callable[[Tensor], Tensor]
 
 
@@ -21,7 +21,7 @@ class Step(ABC):
     def __call__(self, rate: Tensor, share: Tensor) -> Tensor:
         """Draw a batch, move the weights at this rate, and give the loss. `share` of the steps are done."""
 
-    def between_steps(self, done: int) -> None:  # noqa: B027
+    def between_steps(self, done: int, left: int) -> None:  # noqa: B027
         """Work that only some steps need. It is free of those rules."""
 
     def after_check(self) -> None:  # noqa: B027
@@ -33,12 +33,12 @@ class DescentStep(Step):
 
     def __init__(self, module: nn.Module, schedule: Schedule) -> None:
         parameters = list(module.parameters())
-        self._products = partial(coarse_products, parameters[0].device, schedule.coarse)
-        with self._products():
+        self._device, self._coarse = parameters[0].device, schedule.coarse
+        with coarse_products(self._device, self._coarse):
             self._optimiser = (_Adam if schedule.epoch else Soap)(parameters, schedule.decay)
 
     def __call__(self, rate: Tensor, share: Tensor) -> Tensor:
-        with self._products():
+        with coarse_products(self._device, self._coarse):
             loss, gradients = self._differentiate(share)
             self._optimiser.step(gradients, rate)
         return loss.detach()
@@ -50,8 +50,10 @@ class DescentStep(Step):
     def _gradients(self, loss: Tensor) -> Sequence[Tensor]:
         return torch.autograd.grad(loss, self._optimiser.parameters, materialize_grads=True)
 
-    def between_steps(self, done: int) -> None:
+    def between_steps(self, done: int, left: int) -> None:
         self._optimiser.between_steps(done)
+        # Weights that have only ever been used rounded give biased answers in float32, so they end on exact products.
+        self._coarse &= left > EXACT_SHARE * done
 
 
 class LossStep(DescentStep):

@@ -56,7 +56,7 @@ def train(
             total.add_(last.copy_(step(plan.rate, plan.share)))
 
         for done, _ in enumerate(repeat(whole_step, device), start=1):
-            step.between_steps(done)
+            step.between_steps(done, plan.end - done)
             advance(1)
             if hurried():
                 plan.end_within(HURRIED_STEPS, done)
