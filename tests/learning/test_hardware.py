@@ -36,6 +36,18 @@ def test_coarse_products_follow_the_processor_and_leave_float32_weights(has_bflo
     torch.testing.assert_close(coarse, network(x), atol=0.05, rtol=0)
 
 
+def test_coarse_training_ends_on_the_exact_products_that_answers_use(monkeypatch):
+    monkeypatch.setattr(hardware, "_has_bfloat16", lambda: True)
+    network, products = Network(2, 1, Size(64, 2)), []
+
+    def loss(_):
+        products.append(hardware.wide_products())
+        return network(torch.ones(1, 2)).square().mean()
+
+    train(network, loss, Schedule(300, coarse=True), "")
+    assert set(products[:290]) == {torch.bfloat16} and set(products[-3:]) == {None}
+
+
 def test_tf32_is_switched_off_again():
     matmul, name = torch.backends.cuda.matmul, "fp32_precision" if torch.__version__ >= "2.9" else "allow_tf32"
     before = getattr(matmul, name)
