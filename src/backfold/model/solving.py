@@ -34,16 +34,19 @@ class Request:
         if len(blocks) == 1:
             x, y, error, yields = self._block(blocks[0])
         else:
-            parts = {}
-            with progress("Solving", len(blocks)) as advance:
-                for index, part in map_items(self._block, blocks, workers):
-                    parts[index] = part
-                    advance(1)
-            order = np.concatenate(blocks).argsort()
-            x, y, error, yields = (
-                np.concatenate([parts[i][part] for i in range(len(blocks))])[order] for part in range(4)
-            )
+            x, y, error, yields = self._gathered(blocks, workers)
         return Designs(x, y, error, self.question, yields=None if np.isnan(yields).all() else yields)
+
+    def _gathered(self, blocks: list[Array], workers: Workers) -> list[Array]:
+        """Into arrays that are made once: small results that stay would splinter the memory that each block frees."""
+        wholes, count = list[Array](), len(self.question.targets)
+        with progress("Solving", len(blocks)) as advance:
+            for index, parts in map_items(self._block, blocks, workers):
+                wholes = wholes or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+                for whole, part in zip(wholes, parts, strict=True):
+                    whole[blocks[index]] = part
+                advance(1)
+        return wholes
 
     def _block(self, rows: Array) -> tuple[Array, Array, Array, Array]:
         question, model = self.question, self.question.model
