@@ -1,11 +1,10 @@
 """`optimize` and `suggest` beside DFO-LS, SciPy's least_squares and BoTorch, scored on the true simulators.
 
     python benchmarks/next_runs.py --keep results --plot docs/figures/next-runs.png
-    python benchmarks/next_runs.py smooth --seeds 1 --alone
+    python benchmarks/next_runs.py smooth --seeds 1 --peers DFO-LS
 
-It needs dfo-ls, botorch and neuralfoil, unless --alone leaves out the peers and the airfoil. Every seed has its own
-targets. A miss is a root mean square, as a share of y's spread. DFO-LS and least_squares run with six settings each,
-and every table shows the one that did best in it.
+It needs dfo-ls, botorch and neuralfoil. Every seed has its own targets. A miss is a root mean square, as a share of
+y's spread. DFO-LS and least_squares run with six settings each, and every table shows the one that did best in it.
 """
 
 import argparse
@@ -55,7 +54,7 @@ SOLVERS = {
 class Bench:
     seeds: range
     folder: Path
-    alone: bool
+    peers: list[str]
 
     def kept(self, name, measure):
         """The result from the folder, measured first if it is not there."""
@@ -69,7 +68,7 @@ class Bench:
         found = {
             "backfold": [self.kept(f"backfold-{problem.name}-{s}", partial(ours, problem, s, close)) for s in seeds]
         }
-        for who, settings in {} if self.alone else SOLVERS.items():
+        for who in self.peers:
             budget = BOTORCH_SMOOTH_BUDGET if who == "BoTorch" and close < 0.01 else BUDGET
             tries = [
                 [
@@ -79,7 +78,7 @@ class Bench:
                     )
                     for seed in seeds
                 ]
-                for index, solver in enumerate(settings)
+                for index, solver in enumerate(SOLVERS[who])
             ]
             found[who] = min(
                 tries, key=lambda runs: (np.isinf(n := calls_to(close, runs)).sum(), np.median(n), n.sum())
@@ -152,7 +151,7 @@ def ten(bench):
     for problem in SMOOTH:
         calls = [bench.kept(f"backfold-ten-{problem.name}-{s}", partial(together, problem, s)) for s in bench.seeds]
         rows[problem.name] = {"backfold": scatter(calls)}
-        if not bench.alone:
+        if "DFO-LS" in bench.peers:
             tries = [
                 [
                     bench.kept(f"DFO-LS-{index}-ten-{problem.name}-{s}", partial(apart, solver, problem, s))
@@ -231,9 +230,11 @@ def constrained(bench, problems=None):
         return [y[0, 0] if slack(problem, x, y).min() >= 0 else None]
 
     rows = {}
-    for problem in problems or [each for each in CONSTRAINED.values() if not (bench.alone and each.name == "airfoil")]:
+    for problem in problems or CONSTRAINED.values():
         best, rows[problem.name] = bench.kept(f"optimum-{problem.name}", partial(optimum, problem)), {}
-        for who, run in [("backfold", our_objective), ("BoTorch", botorch_objectives)][: 1 if bench.alone else 2]:
+        for who, run in [("backfold", our_objective), ("BoTorch", botorch_objectives)][
+            : 1 + ("BoTorch" in bench.peers)
+        ]:
             found = [bench.kept(f"{who}-{problem.name}-{seed}", partial(run, problem, seed)) for seed in bench.seeds]
             gaps = np.array(
                 [min([100 * abs(v / best - 1) for v in each if v is not None], default=np.inf) for each in found]
@@ -276,7 +277,7 @@ def choosing(bench):
         return time.process_time() - started
 
     entrants = {"backfold": bench.seeds}
-    if not bench.alone:
+    if "BoTorch" in bench.peers:
         entrants |= {"BoTorch, every output": bench.seeds[:1], "BoTorch, the misfit alone": bench.seeds}
     times = {
         who: [bench.kept(f"{who}-choosing-{s}", partial(seconds, who, s)) for s in seeds]
@@ -339,13 +340,13 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=100, help="the defaults were chosen on seeds below 20")
-    parser.add_argument("--alone", action="store_true", help="without the peers")
+    parser.add_argument("--peers", nargs="*", choices=list(SOLVERS), default=list(SOLVERS))
     parser.add_argument("--keep", type=Path, help="a folder for results, which are then not measured again")
     parser.add_argument("--plot", type=Path, help="a figure to write")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, quiet(), warnings.catch_warnings(action="ignore"):
         seeds = range(options.first_seed, options.first_seed + options.seeds)
-        bench = Bench(seeds, options.keep or Path(scratch), options.alone)
+        bench = Bench(seeds, options.keep or Path(scratch), options.peers)
         bench.folder.mkdir(parents=True, exist_ok=True)
         for part in map(parts.get, options.parts):
             print(part.__doc__, pd.DataFrame(part(bench)).T.fillna("").to_string(), "", sep="\n", flush=True)

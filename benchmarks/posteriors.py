@@ -12,11 +12,13 @@ import contextlib
 import io
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 from posterior_tasks import TASKS, simulations
+from seeds import with_range
 
 import backfold as bf
 from backfold.methods import as_method
@@ -27,26 +29,27 @@ from backfold.studies.diagnostics import diagnose
 
 SIMULATIONS = DRAWS = 10_000
 OBSERVATIONS = (1, 2, 3)
+FRESH, FRESH_SEED, FEW_DRAWS = 30, 7000, 500
 TEST_RUNS = 2000
 ARM_NOISE = 0.05
 NETWORKS_ALONE = {"cinn": bf.CINN(likelihood=False), "mdn": bf.MDN(likelihood=False)}
 
 
 def timed(function, *arguments):
-    """The result, CPU seconds and wall seconds."""
-    cpu, wall = time.process_time(), time.perf_counter()
-    return function(*arguments), time.process_time() - cpu, time.perf_counter() - wall
+    """The result, and CPU seconds."""
+    started = time.process_time()
+    return function(*arguments), time.process_time() - started
 
 
-def train_backfold(method, task, x, y):
+def train_backfold(method, task, x, y, seed):
     """Default settings, and the prior's bounds, which sbi is given too."""
     bound, settings = TASKS[task][2], {"refine": 0} if method.endswith("-unrefined") else {}
     method = method.removesuffix("-unrefined")
-    model = bf.fit(x, y, method, bounds=bound and {"*": (-bound, bound)}, device="cpu")
-    return lambda observation: model.sample(observation, DRAWS, **settings).x[0]
+    model = bf.fit(x, y, method, bounds=bound and {"*": (-bound, bound)}, seed=seed, device="cpu")
+    return lambda observation, count: model.sample(observation, count, **settings).x[0]
 
 
-def train_sbi(method, task, x, y):
+def train_sbi(method, task, x, y, seed):
     """sbi's spline NPE with its default settings."""
     from sbi.inference import NPE
     from sbi.utils import BoxUniform
@@ -58,13 +61,13 @@ def train_sbi(method, task, x, y):
             return lambda *arguments, **options: None
 
     warnings.filterwarnings("ignore", module="nflows")
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     bound = torch.full((x.shape[1],), float(TASKS[task][2] or 10 * x.max()))  # NPE only rejects draws beyond it
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         inference = NPE(BoxUniform(-bound, bound), "nsf", tracker=NoLogs(), show_progress_bars=False)
         inference.append_simulations(torch.tensor(x).float(), torch.tensor(y).float()).train()
         posterior = inference.build_posterior()
-    return lambda seen: posterior.sample((DRAWS,), torch.tensor(seen).float(), show_progress_bars=False).numpy()
+    return lambda y, count: posterior.sample((count,), torch.tensor(y).float(), show_progress_bars=False).numpy()
 
 
 def c2st(reference, draws):
@@ -82,25 +85,25 @@ def accuracy(options):
     if "sbi" in options.methods:
         import sbi.inference  # noqa: F401  Its import is no part of its training time.
 
-    print("task, method: mean C2ST (each observation); training CPU s / wall s; 10,000 draws CPU ms / wall ms")
-    for task in options.tasks:
-        x, y = simulations(task, SIMULATIONS, options.seed)
-        for method in options.methods:
-            draw, cpu, wall = timed(train_sbi if method == "sbi" else train_backfold, method, task, x, y)
-            scores, times = [], []
-            for number in OBSERVATIONS:
-                folder = options.folder / task / f"num_observation_{number}"
-                observation, reference = (
-                    np.loadtxt(folder / name, delimiter=",", skiprows=1)
-                    for name in ("observation.csv", "reference_posterior_samples.csv.bz2")
-                )
-                repeats = [timed(draw, observation) for _ in range(2)]
-                times += [repeat[1:] for repeat in repeats]
-                if method not in options.unscored:
-                    scores.append(c2st(reference, repeats[0][0]))
-            score = f"{np.mean(scores):.3f} ({', '.join(f'{s:.3f}' for s in scores)})" if scores else "not scored"
-            draw_cpu, draw_wall = 1000 * np.median(times, axis=0)
-            print(f"{task}, {method}: {score}; {cpu:.1f} / {wall:.1f}; {draw_cpu:.1f} / {draw_wall:.1f}", flush=True)
+    print("task, method: C2ST; fresh truths within 90% intervals, %; training, CPU s; 10,000 draws, CPU s")
+    for task, method in product(options.tasks, options.methods):
+        rows = [scored(task, method, number, options) for number in OBSERVATIONS]
+        print(f"{task}, {method}: {'; '.join(map(with_range, np.transpose(rows)))}", flush=True)
+
+
+def scored(task, method, number, options):
+    """Each observation has a seed of its own, for the simulations and for the training."""
+    folder, seed = options.folder / task / f"num_observation_{number}", options.seed + number
+    observation, reference = (
+        np.loadtxt(folder / name, delimiter=",", skiprows=1)
+        for name in ("observation.csv", "reference_posterior_samples.csv.bz2")
+    )
+    train = train_sbi if method == "sbi" else train_backfold
+    draw, training = timed(train, method, task, *simulations(task, SIMULATIONS, seed), seed)
+    draws, drawing = timed(draw, observation, DRAWS)
+    truths, fresh = simulations(task, FRESH, FRESH_SEED + seed)
+    low, high = np.quantile([draw(y, FEW_DRAWS) for y in fresh], [0.05, 0.95], axis=1)
+    return c2st(reference, draws), 100 * np.mean((low <= truths) & (truths <= high)), training, drawing
 
 
 def calibration(options):
@@ -110,9 +113,9 @@ def calibration(options):
         x, y = problem.sample(TEST_RUNS, seed=options.seed + 1)
         y = np.random.default_rng(options.seed).normal(y, noise)
         runs = problem.sample(SIMULATIONS, seed=options.seed)
-        preparation, shared, _ = timed(prepare, *runs, Declared(noise=noise))
+        preparation, shared = timed(prepare, *runs, Declared(noise=noise))
         for method in options.methods:
-            model, cpu, _ = timed(preparation.fit, NETWORKS_ALONE.get(method) or as_method(method))
+            model, cpu = timed(preparation.fit, NETWORKS_ALONE.get(method) or as_method(method))
             found = diagnose(model, x, y, n=100, refine=0, simulator=problem)
             print(
                 f"{name}, {method}: {found.calibration_error:.2%} ({found.calibration_errors.max():.2%}); "
@@ -142,7 +145,6 @@ def main():
     first.add_argument("folder", type=Path)
     first.add_argument("--tasks", nargs="+", choices=list(TASKS), default=list(TASKS))
     first.add_argument("--methods", nargs="+", default=["cinn"])
-    first.add_argument("--unscored", nargs="+", default=[], help="methods to time only; C2ST takes minutes")
     second.add_argument("--problems", nargs="+", choices=["tissue", "arm"], default=["tissue", "arm"])
     second.add_argument("--methods", nargs="+", default=["cinn", "mdn", "inn", "cvae"])
     for part, run in ((first, accuracy), (second, calibration), (third, mixture)):

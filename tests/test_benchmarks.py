@@ -37,7 +37,7 @@ TINY = {
     "export --model MODELS/arm.safetensors": {"ROUNDS": 1},
     "improve --model MODELS/shell.safetensors --targets 1 --budget 2": {"evolution": lambda call, x, **_: call(x)},
     "main_job arm": {"fastest": once},
-    "next_runs smooth --seeds 1 --alone": {"BUDGET": 8},
+    "next_runs smooth --seeds 1 --peers": {"BUDGET": 8},
     "objectives truss": {"RUNS": 20},
     "posterior_widths widths --problems dose --count 2 --compared 2": {"STEPS": 70},
     "posteriors calibration --problems arm --methods mdn": {},
