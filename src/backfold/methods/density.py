@@ -24,7 +24,7 @@ BATCH = 384  # shared among the members
 DECAY = 0.025
 POINTS_PER_CELL = 64
 LIKELIHOOD_STEPS = 4000
-CONTESTED, RIVAL_DRAWS, KEPT = 300, 127, 1000
+CONTESTED, RIVAL_DRAWS = 300, 127
 
 
 class Density(Posterior):
@@ -90,7 +90,7 @@ class Density(Posterior):
             x = torch.from_numpy(cube.coordinates(points.numpy())).float().unflatten(0, (len(runs), -1))
             x[:, 0] = runs.x
             contest = Contest(x, runs.y, log_ratio.reshape(len(runs), -1))
-            surrogate, validation = copy.deepcopy(task.surrogate).cpu(), task.validation[:KEPT].to("cpu")
+            surrogate, validation = copy.deepcopy(task.surrogate).cpu(), task.validation[: task.kept_rows].to("cpu")
             can_be_normal = task.y_space.width <= MOST_POINTS
             return [
                 WORST - 1 if self.likelihood is None else contest.gain_of_learned(self.likelihood),

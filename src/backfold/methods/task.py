@@ -15,6 +15,8 @@ from backfold.spaces.space import Space
 from backfold.surrogates.surrogate import Surrogate
 from backfold.surrogates.validation import Validation
 
+KEPT_CELLS = 60_000
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -53,6 +55,11 @@ class Task:
     def is_determined(self) -> bool:
         """Whether there are more outputs than parameters, so that y nearly determines x."""
         return self.y_space.width > self.x_space.width
+
+    @property
+    def kept_rows(self) -> int:
+        """How many of the held-out and of the validated runs a model keeps."""
+        return min(1000, max(KEPT_CELLS // self.y_space.width, 20))
 
     def to(self, device: torch.device) -> "Task":
         if device == self.device:

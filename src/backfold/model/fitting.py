@@ -35,7 +35,6 @@ from backfold.surrogates.support import Support
 from backfold.surrogates.training_set import SMALL, TrainingSet
 
 CHECKED_ROWS = 200
-KEPT_CELLS = 60_000
 
 
 class Interrupted(KeyboardInterrupt):
@@ -128,7 +127,7 @@ class Preparation:
             task.validation,
             len(task.training) + len(task.held_out),
         )
-        kept = torch.arange(min(1000, max(KEPT_CELLS // task.y_space.width, 20)))
+        kept = torch.arange(task.kept_rows)
         quality = measure_quality(surrogate, validation, task.training[:CHECKED_ROWS], runs, task.y_space)
         noise, rows = quality.repeat_noise(surrogate), task.held_out + task.training
         support = Support.of(rows, self.failed, task.x_space, task.y_space, noise, quality.is_noisy)

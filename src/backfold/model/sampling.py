@@ -25,6 +25,7 @@ from backfold.posterior.draws import Draws
 from backfold.posterior.goodness import Fit, fit_of_draws
 from backfold.posterior.learned import LearnedLikelihood
 from backfold.posterior.likelihood import MOST_POINTS
+from backfold.posterior.model_error import KnownErrors
 from backfold.posterior.prior import Prior
 from backfold.simulation import Workers
 from backfold.simulation.evaluation import Evaluator
@@ -139,7 +140,8 @@ class Sampling:
         model, learned = self.model, self._learned(observations)
         # Noise that is given now is the whole of it, and the residuals of noisy runs hold a part of that already.
         shares_noise = model.quality.is_noisy and (observations.is_new or not model.noise)
-        correction = Correction(model.surrogate, model.validation, prior, int(self.count), self.refine, shares_noise)
+        errors = KnownErrors(model.surrogate, model.validation, shares_noise)
+        correction = Correction(model.surrogate, errors, prior, int(self.count), self.refine)
         measurements = observations.measurements(len(prior.cube))
         for rows in observations.groups:
             y = observations.y[rows]

@@ -11,7 +11,7 @@ from backfold.posterior.learned import LearnedLikelihood
 from backfold.posterior.likelihood import NormalLikelihood
 from backfold.posterior.measurement import Measurement
 from backfold.posterior.mixture import log_sum_exp
-from backfold.posterior.model_error import ModelError
+from backfold.posterior.model_error import KnownErrors
 from backfold.spaces.space import Space
 from backfold.surrogates.surrogate import Surrogate
 from backfold.surrogates.validation import Validation
@@ -37,9 +37,9 @@ class Contest:
 
     def gain_of_normal(self, surrogate: Surrogate, validation: Validation, space: Space) -> float:
         """Of normal noise about the forward model, as large and as correlated as its residuals on the other runs."""
-        logs, none = [], np.zeros((1, space.width))
+        logs, none, errors = [], np.zeros((1, space.width)), KnownErrors(surrogate, validation)
         for x, y in zip(self.x, self.y.numpy(), strict=True):
-            error = ModelError.near(x[1:NEAR].numpy(), surrogate, validation[(validation.x != x[0]).any(1)])
+            error = errors.near(x[1:NEAR].numpy(), without=x[0])
             predicted, measured = (
                 surrogate(x).double().numpy(),
                 Measurement.of(space, space.unscaled(y[None]), none, none),

@@ -17,10 +17,9 @@ from backfold.posterior.least_squares import distinct, laplace, least_squares, p
 from backfold.posterior.likelihood import NormalLikelihood
 from backfold.posterior.measurement import Measurement
 from backfold.posterior.mixture import GaussianMixture, effective_count
-from backfold.posterior.model_error import ModelError
+from backfold.posterior.model_error import KnownErrors
 from backfold.posterior.prior import Prior
 from backfold.surrogates.surrogate import Surrogate
-from backfold.surrogates.validation import Validation
 
 Forward = Callable[[Array], Array]
 FEWEST_PARTICLES = 500
@@ -43,17 +42,13 @@ class Corrected(NamedTuple):
 
 @dataclass(frozen=True)
 class Correction:
-    """`count` draws for a measurement, with at most `moves` Metropolis steps in each stage.
-
-    `shares_noise` says that the measurement's noise includes what the runs hold.
-    """
+    """`count` draws for a measurement, with at most `moves` Metropolis steps in each stage."""
 
     surrogate: Surrogate
-    validation: Validation
+    errors: KnownErrors
     prior: Prior
     count: int
     moves: int
-    shares_noise: bool = False
 
     def on_surrogate(self, measured: Measurement, guesses: Array | None, rng: np.random.Generator) -> Corrected:
         """Least squares finds the explanations, and annealing weighs them and fills them in."""
@@ -137,7 +132,7 @@ class Correction:
         # The fits shape the likelihood, which must not depend on the seed.
         x, misfits = self._search(measured, guesses, breadth, np.random.default_rng(0))
         likely = x[misfits <= 1.5 * misfits[0] + 10]
-        error, y = ModelError.near(likely, self.surrogate, self.validation, self.shares_noise), self.predict(likely)
+        error, y = self.errors.near(likely), self.predict(likely)
         prior, likelihood = self.prior.turned_away(likely), NormalLikelihood(measured, y[0], error)
         scales = likelihood.scales(y)
 
@@ -191,7 +186,7 @@ class Correction:
         This ignores all correlations, since a plain misfit has the widest basins.
         """
         prior, seen, observed = self.prior, measured.seen, measured.coordinates
-        typical = self.validation.variance.median(0).values.numpy()[seen]
+        typical = self.errors.validation.variance.median(0).values.numpy()[seen]
         scales = 1 / np.sqrt((measured.deviation(measured.values) / measured.slope(observed)) ** 2 + typical + 1e-12)
 
         def residuals(z: Array, rough: bool = False) -> Array:

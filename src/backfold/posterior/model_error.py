@@ -1,9 +1,12 @@
 """The forward model's error near some parameters, as its validation runs show it."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from backfold.data.arrays import Array
 from backfold.surrogates.surrogate import Surrogate
@@ -11,13 +14,14 @@ from backfold.surrogates.validation import Validation
 
 NEAREST = 300
 POOL, RIVALS = 2048, 8
+OUTPUTS_PER_PARAMETER = 4  # with fewer, nearly every error mimics the parameters, wherever it is put
 EVERY = 4  # one in this many runs is kept apart, to check what the others suggest
 
 
 class ModelError(NamedTuple):
     """Errors (runs, y width) that the forward model might make here, in coordinates.
 
-    The `checks` are more of them, each with the `slopes` (checks, parameters, y width) at its own run, and its
+    The `checks` are more of them, each with the `slopes` (checks, parameters, y width) that go with it, and its
     `misses` (checks, 1 + rivals, y width): its y less the prediction at its own x, and at the other x that come
     closest. `noise` is the part of the `variance` that the measurement's stated noise counts already.
     """
@@ -29,21 +33,60 @@ class ModelError(NamedTuple):
     variance: Array
     noise: Array
 
-    @classmethod
-    def near(cls, x: Array, surrogate: Surrogate, validation: Validation, shares_noise: bool = False) -> Self:
-        """The residuals of the runs nearest to the rows of x, rescaled to the variance that is expected at x."""
-        here, space = torch.from_numpy(x).float(), surrogate.x_space
-        variance = surrogate.variance(here).mean(0)
-        distances = torch.cdist(surrogate.embedding(validation.x), surrogate.embedding(here)).amin(1)
+
+@dataclass(frozen=True, eq=False)
+class KnownErrors:
+    """The forward model's errors on its validation runs. `shares_noise` says that stated noise includes the runs'."""
+
+    surrogate: Surrogate
+    validation: Validation
+    shares_noise: bool = False
+
+    def near(self, x: Array, without: Tensor | None = None) -> ModelError:
+        """Those of the runs nearest to the rows of x, as they would be there. `without` is a run's x to leave out."""
+        surrogate, validation, here = self.surrogate, self.validation, torch.from_numpy(x).float()
+        variance, rows = surrogate.variance(here).mean(0), torch.arange(len(validation))
+        rows = rows if without is None else rows[(validation.x != without).any(1)]
+        distances = torch.cdist(surrogate.embedding(validation.x[rows]), surrogate.embedding(here)).amin(1)
         # In their own order, so that a slightly different x keeps the same runs apart.
-        runs = validation[distances.argsort()[:NEAREST].sort().values]
+        nearest = rows[distances.argsort()[:NEAREST].sort().values]
+        runs, slopes = validation[nearest], self._own_slopes[nearest]
         scores = (runs.residuals / (runs.variance + 1e-30).sqrt()).numpy()
         scores = np.where(np.isnan(scores), np.random.default_rng(0).standard_normal(scores.shape), scores)
+        if len(variance) >= OUTPUTS_PER_PARAMETER * slopes.shape[1]:
+            # Each explanation gets its share of the samples, and of the checks.
+            there, slopes = slopes, self._slopes(here)[torch.arange(len(runs)) // EVERY % len(here)]
+            scores = _carried(scores, _frames(there, runs.variance), _frames(slopes, variance))
         errors, is_check = scores * variance.double().sqrt().numpy(), np.arange(len(runs)) % EVERY == 0
-        slopes = surrogate.linearise(runs.x[::EVERY])[1].numpy()[:, ~space.categorical & (space.box[1] > space.box[0])]
-        misses = _misses(runs[::EVERY], surrogate, validation)
-        noise = surrogate.noise.minimum(variance).double().numpy() * shares_noise
-        return cls(errors[~is_check], errors[is_check], slopes.astype(float), misses, variance.double().numpy(), noise)
+        return ModelError(
+            errors[~is_check],
+            errors[is_check],
+            slopes[::EVERY].double().numpy(),
+            _misses(runs[::EVERY], surrogate, validation[rows]),
+            variance.double().numpy(),
+            surrogate.noise.minimum(variance).double().numpy() * self.shares_noise,
+        )
+
+    @cached_property
+    def _own_slopes(self) -> Tensor:
+        return self._slopes(self.validation.x)
+
+    def _slopes(self, x: Tensor) -> Tensor:
+        space = self.surrogate.x_space
+        return self.surrogate.linearise(x)[1][:, ~space.categorical & (space.box[1] > space.box[0])]
+
+
+def _frames(slopes: Tensor, variance: Tensor) -> Array:
+    """Orthonormal rows (runs, parameters, y width), as near as can be to how the parameters move the scores."""
+    left, _, right = torch.linalg.svd(slopes / (variance[..., None, :] + 1e-30).sqrt(), full_matrices=False)
+    return (left @ right).numpy()
+
+
+def _carried(scores: Array, there: Array, here: Array) -> Array:
+    """What mimics a change of the parameters at its own run, such as a shifted peak, mimics the same change here."""
+    mimicry = there @ scores[..., None]
+    rest = scores[..., None] - there.mT @ mimicry
+    return (rest + here.mT @ (mimicry - here @ rest))[..., 0]
 
 
 def _misses(checks: Validation, surrogate: Surrogate, validation: Validation) -> Array:
