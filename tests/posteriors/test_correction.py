@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import stats
 
 import backfold as bf
@@ -16,6 +17,7 @@ from backfold.posterior.mixture import GaussianMixture
 from backfold.posterior.prior import Prior
 from backfold.spaces.dataset import Declared, prepare_dataset
 from backfold.studies.diagnostics import diagnose
+from backfold.surrogates.validation import Validation
 
 T = np.linspace(0, 1, 40)
 BASIS = np.array([np.ones(40), T, np.sin(6 * T)])
@@ -309,3 +311,46 @@ def test_draws_keep_the_sum_of_a_recipe(bench):
     assert not draws.unusual[0] and model.sample(-0.3, 9).unusual[0]
     with pytest.raises(bf.InputError, match="follows from other parameters"):
         model.sample(0.1, prior={"c": (0, 0.5)})
+
+
+def test_an_additive_that_many_runs_lack_can_be_absent(bench):
+    x = np.random.default_rng(0).random((200, 2))
+    x[:100, 0] = 0
+    model = bench(x, x @ [[1, 0], [0, 1]], effort=0.05)["na"]
+    absent, present = model.sample([[0, 0.5], [0.5, 0.5]], 2000, noise=0.1).x[..., 0]
+    # Half of the prior lies on 0, against the other half times the likelihood's integral of 0.125.
+    assert (absent == 0).mean() == pytest.approx(1 / 1.125, abs=0.05) and (present > 0).all()
+
+
+def test_errors_that_lie_where_a_moving_peak_is_steep_widen_its_place():
+    """A stand-in puts each peak 0.02 off, either way, and knows that its errors lie beside the peak."""
+    rng, grid = np.random.default_rng(0), np.linspace(-1, 1, 100)
+
+    def peak(x):
+        return np.exp(-np.square((grid - x) / 0.05))
+
+    x = rng.uniform(-0.8, 0.8, (300, 1))
+    model = bf.fit(x, peak(x), "na", effort=0.02, surrogate="network")
+    surrogate, scale = model.surrogate, model.y_space.slope(np.zeros(100))
+
+    def scaled(places):
+        return torch.from_numpy(model.y_space.encode(peak(places))).float()
+
+    def places(features):
+        return model.x_space.unscaled(features.double().numpy())
+
+    def variance(features):
+        return torch.from_numpy((0.2 * peak(places(features)) ** 0.5 / scale + 1e-3) ** 2).float()
+
+    def linearise(features):
+        ahead, behind = (scaled(places(features + step)) for step in (1e-3, -1e-3))
+        return scaled(places(features)), ((ahead - behind) / 2e-3)[:, None]
+
+    surrogate._mean, surrogate._linearise = lambda features: scaled(places(features)), linearise
+    surrogate._variance, surrogate.calibration = variance, torch.ones(100)
+    coordinates = torch.from_numpy(model.x_space.encode(x)).float()
+    validation = Validation(
+        coordinates, scaled(x + rng.choice([-0.02, 0.02], x.shape)), scaled(x), variance(coordinates)
+    )
+    draws = replace(model, validation=validation).sample(peak(0.12), noise=0.002)
+    assert 0.005 < draws.x.std() < 0.05  # the noise alone would leave 0.00005

@@ -22,6 +22,7 @@ REACH = 6.0  # standard deviations, or their like, at which a prior is cut off
 LEVELS = special.ndtr(np.linspace(-REACH, REACH, 601))
 BINS = 128
 SPLINES = (1, 0), (2, 0), (3, 1), (3, 3), (3, 6)  # degrees and inner knots
+ON_BOUND, PILED = 1e-6, 0.05  # of the axis, and of the runs
 CUT_OFF = 0.05  # the share of a stated prior that may lie beyond the bounds without a word
 
 
@@ -44,9 +45,22 @@ UNIFORM = Marginal(np.array([0.0, 1]), np.array([0.0, 1]))
 
 
 def learned_marginal(points: Array, cells: int) -> Marginal:
-    """Uniform, unless a smooth density or each cell's own share is better by the Bayesian information criterion."""
-    if not cells and len(np.unique(points)) <= min(MOST_LEVELS, len(points) / 2):
+    """A bound that many runs lie on, such as none of an additive, keeps their share for that exact value."""
+    if cells:
+        return _simplest(points, cells)
+    if len(np.unique(points)) <= min(MOST_LEVELS, len(points) / 2):
         return UNIFORM  # a sweep, whose levels stand for what lies between them too
+    on_bounds = abs(points - [[0], [1]]) < ON_BOUND
+    on_bounds &= on_bounds.sum(1, keepdims=True) >= max(PILED * len(points), 5)
+    rest, (first, last) = _simplest(points[~on_bounds.any(0)], 0), on_bounds.mean(1)
+    # Such a value is a sliver beyond the bound, from which draws are clipped onto it.
+    edges = np.concatenate([[-2 * ON_BOUND] * bool(first), rest.edges, [1 + 2 * ON_BOUND] * bool(last)])
+    masses = [first] * bool(first), (1 - first - last) * np.diff(rest.cumulative), [last] * bool(last)
+    return Marginal.of(edges, np.concatenate(masses))
+
+
+def _simplest(points: Array, cells: int) -> Marginal:
+    """Uniform, unless a smooth density or each cell's own share is better by the Bayesian information criterion."""
     if 0 < cells <= BINS:
         edges = np.linspace(0, 1, cells + 1)
     else:

@@ -62,7 +62,7 @@ class Prior:
         levels = np.sort(self._levels(self.cube.points(x)), axis=0)
         gaps = np.diff(levels, axis=0, append=levels[:1] + 1)
         middles = np.take_along_axis(levels + gaps / 2, gaps.argmax(0)[None], 0)[0]
-        is_whole = [np.ptp(marginal.edges) == 1 for marginal in self.marginals]
+        is_whole = [np.ptp(marginal.edges) >= 1 for marginal in self.marginals]
         return replace(self, turn=middles % 1 * (self.cube.space.endless[self.cube.starts] & is_whole))
 
     @property

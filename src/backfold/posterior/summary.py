@@ -112,7 +112,7 @@ class Summary:
             others = [other.x[name] for other in self.modes]
             if name in self.choices:
                 parts += [f"{name} {_label(value)}"] * (len(set(others)) > 1)
-            elif name not in self.unrecovered:
+            else:
                 low, high = mode.intervals[name]
                 parts += [f"{name} {_span((low, high))}"] * any(not low <= other <= high for other in others)
         return ", ".join(parts) or "it differs only in a combination of parameters"
@@ -182,7 +182,11 @@ def summarise(
 
 
 def _remarks(fit: Fit, unusual: bool, unchanged: list[str]) -> list[str]:
-    remarks = [f"The best fit has a chi-squared of {fit.chi2:.4g} for {max(fit.dof, 0):.0f} degrees of freedom."]
+    remarks = []
+    if fit.dof >= 0.5 or unusual:
+        remarks.append(
+            f"The best fit has a chi-squared of {fit.chi2:.4g} for {max(fit.dof, 0):.0f} degrees of freedom."
+        )
     if unusual:
         return remarks
     if fit.widening >= WIDER:
@@ -220,7 +224,7 @@ def _label(choice: str | float) -> str:
 
 
 def _span(interval: tuple[float, float]) -> str:
-    return " to ".join(_rounded(end, interval) for end in interval)
+    return " to ".join(dict.fromkeys(_rounded(end, interval) for end in interval))
 
 
 def _rounded(value: float, interval: tuple[float, float]) -> str:
