@@ -325,3 +325,25 @@ def test_many_choices_and_targets_take_little_memory(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert max(largest) < 2.2e6 and peak < 2e8
+
+
+@pytest.fixture(scope="module")
+def on_lines():
+    """Noisy runs along three edges of the cube, which say nothing of its far corner."""
+    rng = np.random.default_rng(0)
+    x = rng.random((150, 1)) * np.eye(3).repeat(50, 0)
+    y = np.column_stack([x @ [3, 2, 1], x @ [1, 0.3, 0.05]]) + 0.05 * rng.standard_normal((150, 2))
+    return bf.fit(x, y, **QUICK, surrogate="network")
+
+
+def test_the_deviation_grows_soon_after_the_gaps_that_validation_has_tried(on_lines):
+    step = on_lines.support.coverage.lonely_gap * on_lines.x_space.columns[1].high / np.ptp(on_lines.x_space.box[:, 1])
+    on, off = on_lines.predict([[0.5, 0, 0], [0.5, 3 * step, 0]], return_std=True)[1]
+    assert (off > 3 * on).all()
+
+
+def test_objectives_keep_to_what_uneven_runs_vouch_for(on_lines):
+    best = on_lines.solve({"y1": ">=1"}, minimize="x1 + x2 + x3")
+    assert best.verdict[0] == "yes" and np.sort(best.x[0, 0])[1] < 0.05
+    front = on_lines.solve(maximize="y1", minimize="y2", proposals=8).x[0]
+    assert len(np.unique(front.round(3), axis=0)) >= 6 and (np.sort(front)[:, 1] < 0.05).all()

@@ -16,6 +16,7 @@ NEIGHBOURS = 8
 VOID = 7  # a ball without runs is a void if evenly spread runs would have put this many in it
 THIN = 0.04  # runs whose spread one way is below this share of their spread another way keep to a sheet
 LONELY, SURVEYED = 25, 32  # runs
+REACH = 2.5  # times the gap of the loneliest runs: the distance that validation speaks for
 CROWDED = 0.05  # of the distance that validation speaks for
 CORRELATED = 0.1  # a variance, in coordinates, that parameters leave only if they are varied together
 MOST_EVEN = 1 << 15
@@ -99,6 +100,12 @@ class Coverage:
         """The distance to the nearest run, but for that between the levels of a sweep."""
         return self.nearest(self._on_levels(x), 1)[0][:, 0]
 
+    @cached_property
+    def lonely_gap(self) -> float:
+        """That of the loneliest runs, and so about the longest that validation has tried."""
+        gaps = self.nearest(self.x[:MOST_EVEN], 2)[0][:, -1]
+        return float(gaps.topk(min(LONELY, 1 + len(gaps) // 8)).values[-1])
+
     def _sheets(self, x: Tensor, axes: Array, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Along the principal axes of the nearest runs: the points' offsets, the runs' spreads, and which are thin."""
         numeric = torch.from_numpy(axes)
@@ -132,11 +139,9 @@ class Coverage:
             and not self.space.categorical[axis]
         }
 
-    @cached_property
+    @property
     def _reach(self) -> float:
-        """The distance from the runs that validation speaks for: a few times that of the loneliest runs."""
-        gaps = self.nearest(self.x[:MOST_EVEN], 2)[0][:, -1]
-        return 2.5 * float(gaps.topk(min(LONELY, 1 + len(gaps) // 8)).values[-1])
+        return REACH * self.lonely_gap
 
     @cached_property
     def _even(self) -> KDTree:

@@ -19,7 +19,7 @@ EXACT = 1e-5  # an error that is all but float32's rounding
 MOST_NOISE = 0.96  # of the variance; an error of the model's own that is smaller than the rest cannot be seen
 NAMED = 5
 CURES = {
-    "runs": "More runs would help; more effort would not.",
+    "runs": "More runs would help sooner than more effort.",
     "effort": "More effort would help sooner than more runs.",
     "nothing": "Neither more runs nor more effort would lower that much.",
     "": "",

@@ -13,7 +13,6 @@ from backfold.search.assessment import CAUTION
 from backfold.search.goal import Aims, Goal
 from backfold.search.query import Query
 from backfold.search.refinement import refine
-from backfold.surrogates.support import Hazard
 
 POINTS_PER_PROPOSAL, FEWEST_POINTS = 1.7, 48
 TRADE = 0.01
@@ -30,8 +29,12 @@ def pareto_front(query: Query, count: int, steps: int, scatter: Array | None) ->
     setting, aims = query.setting, query.goal.aims
     assert aims is not None
     x, y = setting.region.anchors, setting.anchor_outputs
-    heights, shortfall = aims.per_objective(aims.heights(y)), query.goal.misfit(y[:, None])[:, 0]
+    heights, shortfall = _at_face_value(y, query.goal, aims)
     points = max(round(POINTS_PER_PROPOSAL * count), FEWEST_POINTS)
+    # Climbs may all leave what the runs vouch for, so the fronts that they set out from stay in.
+    known, (runs, recorded) = [x[_front(heights, shortfall)]], setting.runs
+    if len(runs):
+        known.append(runs[_front(*_at_face_value(recorded, query.goal, aims))])
     for rough in (True, False) if steps else ():
         goal, start = _scalarised(query.goal, aims, heights, shortfall, FEWEST_POINTS if rough else points)
         ascent = Ascent(
@@ -43,21 +46,28 @@ def pareto_front(query: Query, count: int, steps: int, scatter: Array | None) ->
             scatter,
         )
         climbed = refine(x[start][None], goal, ascent)[0]
-        x = torch.cat([climbed, x[start].unique(dim=0), *([] if rough else query.best_runs(count)[:, 0, None])])
+        x = torch.cat([climbed, x[start].unique(dim=0), *([] if rough else known)])
         heights, shortfall = _judged(x, query, aims, rough)
     front = _front(heights, shortfall)
     chosen = front[_widest(heights[front], count)]
     return x[chosen[heights[chosen, 0].argsort(descending=True, stable=True)], None]
 
 
+def _at_face_value(y: Tensor, goal: Goal, aims: Aims) -> tuple[Tensor, Tensor]:
+    return aims.per_objective(aims.heights(y)), goal.misfit(y[:, None])[:, 0]
+
+
 def _judged(x: Tensor, query: Query, aims: Aims, rough: bool) -> tuple[Tensor, Tensor]:
     """Each design's objectives, and by how much it falls short of the rest of the goal."""
-    prediction = query.setting.predict(x[:, None], quick=rough)
+    if rough or not query.setting.is_hazardous:
+        prediction, is_risky = query.setting.predict(x[:, None], quick=rough), torch.tensor(False)
+    else:
+        prediction, hazards = query.setting.wary(x[:, None])
+        is_risky = (hazards[:, 0] * query.goal.asked).any(-1) & ~query.setting.is_run(x)
     assessment = query.assess(x[:, None], prediction)[1]
     heights = aims.per_objective(aims.heights(prediction.y, CAUTION * prediction.variance.sqrt()))[:, 0]
     if rough:
         return heights, (assessment.shortfall[:, 0] - 1e-3).relu()
-    is_risky = (query.setting.wary(x)[1] > Hazard.VOID).any(-1) if query.setting.is_hazardous else False
     return heights, assessment.score[:, 0].relu().float() + 1e-2 * is_risky
 
 

@@ -126,7 +126,10 @@ class Solver:
         more = torch.cat(
             [starts[:, rows], query.neighbours(3 * count + SPARE_STARTS), runs, *_other_choices(x[0, rows], query)]
         )
-        spare = [runs, query.neighbours(20 * count)] if count > 1 and query.goal.climbs.any() else [runs]
+        spare = [runs]
+        if query.goal.climbs.any() and (count > 1 or query.setting.is_hazardous):
+            # Climbs end at one place, which may be one that the runs do not vouch for.
+            spare += [query.neighbours(20 * count), query.best_runs(20)]
         if not query.setting.forward.is_sketch_precise:
             more = _shortlist(self._refine(more, query, rough=True), query, count + 2)[0]
         found = self._best(torch.cat([first[:, rows], self._refine(more, query), *spare]), query, count)[0]

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from backfold.learning.coverage import NEIGHBOURS, Coverage
+from backfold.learning.coverage import NEIGHBOURS, REACH, Coverage
 from backfold.learning.rows import Rows
 from backfold.spaces.space import Space
 from backfold.surrogates.jumps import SURVEYED, Slopes, is_skipped
@@ -111,10 +111,10 @@ class Support:
         distance = (self.coverage.void(x) - LEEWAY).relu().maximum(self.coverage.across(x))
         hazards = torch.zeros_like(y, dtype=torch.uint8)
         hazards[distance > 0] = Hazard.VOID
-        error = DRIFT * distance
-        if self.coverage.is_uneven:  # validation had it too easy, and vouches for the slopes but not for the bends
-            error = error.maximum(BEND * (gap := self.coverage.gap(x)) * gap.clamp(max=1))
-        variance = error[:, None].square() * surrogate.varies
+        variance = (DRIFT * distance[:, None]).square()
+        if self.coverage.is_uneven:
+            variance = variance.maximum(self._of_bends(self.coverage.gap(x)[:, None], surrogate))
+        variance = variance * surrogate.varies
         if self.jumps.any():
             jumps = Slopes(surrogate, self.y_space).exceeded(self.jumps, x, self._witnesses(x))
             # Where one output leaps, the regime changes, and the others that can leap may do so by too little to see.
@@ -128,6 +128,14 @@ class Support:
             near = distances <= 1.1 * self.coverage.nearest(x, WITNESSES)[0][:, -1:]
             hazards[(self.failures.y[rows] & near[..., None]).any(1)] = Hazard.FAILURES
         return Untested(variance.view(shape), hazards.view(shape))
+
+    def _of_bends(self, gap: Tensor, surrogate: Surrogate) -> Tensor:
+        """The variance at a distance from uneven runs. Validation had it too easy, and vouches only for the slopes.
+
+        Beyond the gaps that it tried, the error that it found grows as a bend does, with the square of the distance.
+        """
+        stretch = (gap / max(self.coverage.lonely_gap, SAME)).clamp(1, REACH)
+        return (BEND * gap * gap.clamp(max=1)).square() + surrogate.uncertainty_network.typical * (stretch**4 - 1)
 
     def skips(self, low: Tensor, high: Tensor) -> Tensor:
         """Which ranges (targets, width) a jump leaps over, however gently the surrogate draws it."""
