@@ -11,7 +11,7 @@ import torch
 import backfold as bf
 from backfold.spaces.dataset import Declared, prepare_dataset
 from backfold.spaces.relations import find_relations
-from backfold.surrogates.jumps import is_skipped
+from backfold.surrogates.jumps import has_gap, is_skipped
 
 FAULTS = Path(__file__).with_name("faults")
 QUICK = {"method": "tandem", "effort": 0.08}
@@ -216,11 +216,19 @@ def test_predictions_beside_a_jump_do_not_claim_to_be_sure(surrogate):
     assert (abs(y - latch(fresh)) < 3 * deviation)[beside].mean() > 0.67
 
 
+@pytest.mark.parametrize("seed", [20, 21, 22])
+def test_ripples_above_a_plateau_get_no_yes(seed):
+    x = cube(400, seed)
+    model = bf.fit(x, np.where(x[:, :1] > 0.7, 5, 0.01 + 0.05 * x[:, 1:2]), "na", effort=0.3, surrogate="gp")
+    assert model.solve({"y1": [">=5.05", ">=5.2", 2, ">=4"]}).reachable.tolist() == [False, False, False, True]
+
+
 def test_a_gap_in_the_runs_outputs_is_told_from_their_usual_spacing():
     for seed in range(5):
         y = torch.from_numpy(cube(200, seed)[:, 0])
         asked = torch.tensor([-0.5, 0.3, 0.55, 0.9, 1.2, 2.5], dtype=torch.float64)
-        assert not is_skipped(y, asked, asked).any()
+        assert not is_skipped(y, asked, asked).any() and not has_gap(y) and not has_gap(1 / y)
+        assert has_gap(y + 0.5 * (y > 0.5))
         assert is_skipped(y + 0.5 * (y > 0.5), asked, asked).tolist() == [False, False, True, True, False, False]
         assert not is_skipped(y + 0.5 * (y > 0.5), asked, asked + 0.6).any()
 

@@ -30,6 +30,13 @@ def is_skipped(y: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return (below < low) & (high < above) & (above - below > (below - first + last - above).clamp(min=CHANGE))
 
 
+def has_gap(y: Tensor) -> bool:
+    """Whether one output's values y (runs,) leap over a gap, with several runs on either side of it."""
+    inner = y[~y.isnan()].sort().values[BESIDE:-BESIDE]
+    middles = (inner[1:] + inner[:-1]) / 2
+    return bool(len(middles) and is_skipped(y, middles, middles).any())
+
+
 @dataclass(frozen=True, eq=False)
 class Slopes:
     """How steep a surrogate is. The points of a curve count together, since a peak that merely moves is no jump."""
@@ -37,11 +44,11 @@ class Slopes:
     surrogate: Surrogate
     y_space: Space
 
-    def limits(self, validation: Validation, x: Tensor, neighbours: Tensor) -> Tensor:
+    def limits(self, validation: Validation, y: Tensor, x: Tensor, neighbours: Tensor) -> Tensor:
         """For each output, the slope beyond which it is not to be believed; 0 where it is at any slope.
 
-        A steep stretch is real if the runs on it were predicted well without their help. `x` are designs to look
-        for such stretches from, with the runs beside each.
+        A steep stretch is real if the runs on it were predicted well without their help, and the runs' outputs `y`
+        leave no gap. `x` are designs to look for such stretches from, with the runs beside each.
         """
         own = self._steepness(self.surrogate.linearise(validation.x)[1])
         limits = (STEEP * own.median(0).values).clamp(min=LEAST_STEEP)
@@ -49,6 +56,9 @@ class Slopes:
         steep = own > limits
         on_steep, elsewhere = ((squares * rows).sum(0) / rows.sum(0).clamp(min=1) for rows in (steep, ~steep))
         is_real = (steep.sum(0) >= CONFIRMED) & (on_steep < (4 * elsewhere).clamp(WELL**2, CHANGE**2))
+        # Runs at the two ends of a ramp can be predicted well though nothing lies between them.
+        gaps = torch.tensor([bool(real) and has_gap(values) for real, values in zip(is_real, y.T, strict=True)])
+        is_real &= self._pooled(gaps.float()) < 0.5
         limits = limits * ~is_real * torch.from_numpy(~self.y_space.categorical)
         return limits * self.exceeded(limits, x, neighbours).any(0) if limits.any() else limits
 

@@ -21,6 +21,7 @@ LEEWAY = 0.05  # the depth in a void that does no harm, in coordinates
 SAME = 1e-5  # a design this close to a run is that run
 DRIFT = 0.3  # the error to expect for each unit of distance from there, in spreads of y and of x
 BEND = 0.08  # the same for the square of the distance from the nearest run
+RIPPLE = 0.003  # of y's spread
 RARE = 0.05
 
 
@@ -77,7 +78,8 @@ class Support:
 
     def with_jumps(self, surrogate: Surrogate, validation: Validation) -> Self:
         x = surrogate.anchors[:SURVEYED]
-        return replace(self, jumps=Slopes(surrogate, self.y_space).limits(validation, x, self._witnesses(x)))
+        jumps = Slopes(surrogate, self.y_space).limits(validation, self.runs.y, x, self._witnesses(x))
+        return replace(self, jumps=jumps)
 
     def clear_of_jumps(self, validation: Validation, surrogate: Surrogate) -> Validation:
         """With blanks for the outputs beside a jump. Their errors say nothing of designs, which keep away."""
@@ -118,7 +120,9 @@ class Support:
         if self.jumps.any():
             jumps = Slopes(surrogate, self.y_space).exceeded(self.jumps, x, self._witnesses(x))
             # Where one output leaps, the regime changes, and the others that can leap may do so by too little to see.
-            jumps = jumps.any(1, keepdim=True) & (self.jumps > 0)
+            # A smooth model also rings far from a jump, so its values beyond all the runs' are likely to be ripples.
+            is_ripple = (y - y.clamp(*self._extremes)).abs() > RIPPLE
+            jumps = (jumps.any(1, keepdim=True) | is_ripple) & (self.jumps > 0)
             hazards[jumps] = Hazard.JUMP
             # Beside a jump, the truth may be what any of the nearest runs gave.
             scatter = (self.runs.y[self._run_tree.nearest(x, WITNESSES)[1]] - y[:, None]).square().nanmean(1)
@@ -158,6 +162,10 @@ class Support:
 
     def _witnesses(self, x: Tensor) -> Tensor:
         return self.coverage.x[self.coverage.nearest(x, NEIGHBOURS)[1]]
+
+    @cached_property
+    def _extremes(self) -> tuple[Tensor, Tensor]:
+        return self.runs.y.nan_to_num(torch.inf).amin(0), self.runs.y.nan_to_num(-torch.inf).amax(0)
 
     @cached_property
     def _run_tree(self) -> Coverage:
