@@ -213,7 +213,7 @@ def test_predictions_beside_a_jump_do_not_claim_to_be_sure(surrogate):
     model, fresh = bf.fit(cube(300), latch(cube(300)), "na", effort=0.2, surrogate=surrogate), cube(4000, 1)
     y, deviation = model.predict(fresh, return_std=True)
     beside = abs(fresh[:, 0] - 0.7) < 0.03
-    assert (abs(y - latch(fresh)) < 3 * deviation)[beside].mean() > 0.67
+    assert (abs(y - latch(fresh)) < 3 * deviation)[beside].mean() > 0.67 and y.max() < 8
 
 
 @pytest.mark.parametrize("seed", [20, 21, 22])
@@ -315,6 +315,15 @@ def test_a_code_or_a_lone_absurd_value_is_set_aside_unless_it_is_to_be_kept(name
 def test_uneven_counts_stay_whole():
     x = bf.fit(*bf.read_runs([FAULTS / "uneven_counts.csv"], x="fins,t"), **QUICK).solve(np.linspace(1.2, 4.8, 20)).x
     assert (x[..., 0] == x[..., 0].round()).all()
+
+
+def test_steps_do_not_put_attainable_values_at_the_edge_of_what_can_be_made():
+    """The model is rough enough for its errors to count, and the steps are coarser than twice those."""
+    x = cube(150).round(2)
+    noisy = smooth(x) + 0.003 * np.random.default_rng(1).standard_normal((150, 2))
+    wanted = smooth((0.2 + 0.6 * cube(40, 2)).round(2))
+    designs = bf.fit(x, noisy, steps={"*": 0.01}, **QUICK).solve(wanted)
+    assert "limit of what can be made" not in reasons(designs) and designs.reachable.mean() > 0.5
 
 
 def test_many_choices_and_targets_take_little_memory(monkeypatch):

@@ -139,7 +139,7 @@ class Model(Parts):
         blocks = torch.from_numpy(coordinates).split(max(1, CELLS_PER_BLOCK // self.y_space.width))
         values, deviations = [], []
         for block in blocks:
-            y = self.surrogate(block)
+            y = self.support.without_overshoot(self.surrogate(block))
             values.append(self.y_space.decode(y.numpy()))
             if return_std:
                 variance = self.surrogate.variance(block)

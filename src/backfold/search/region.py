@@ -1,6 +1,7 @@
 """The designs that a query allows, and how to get into them from anywhere."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -52,6 +53,11 @@ class Region:
         if not allowed.any():
             raise self._impossible()
         return torch.from_numpy(x[allowed]).float()
+
+    @cached_property
+    def without_steps(self) -> "Region":
+        columns = tuple(replace(column, step=None) for column in self.space.columns)
+        return Region(replace(self.space, columns=columns), self.banned, self.constraints, self._anchors)
 
     def relax(self, x: Tensor, movable: Array) -> Tensor:
         """The nearest point inside the bounds and constraints, grids aside."""

@@ -185,7 +185,7 @@ class Judge:
         """Which values could not be met as well if the model were off by twice its error, either way.
 
         The model reaches those only just, so the truth may not. It is a test only for a few values, which leave the
-        design freedom to make up for an error.
+        design freedom to make up for an error. Steps are ignored, as a value between two of them is no extreme.
         """
         goal, setting = self.query.goal, self.query.setting
         is_few = goal.valued.sum(1, keepdim=True) <= min(self._freedom, MOST_SHIFTED)
@@ -199,7 +199,7 @@ class Judge:
             values.valued, torch.nan
         )
         shifted = replace(Goal.between(moved, moved.clone(), torch.ones(moved.shape[1])), period=goal.period)
-        descent = Descent(setting.forward, setting.region, 8, least_variance=RESOLUTION**2)
+        descent = Descent(setting.forward, setting.region.without_steps, 8, least_variance=RESOLUTION**2)
         y = setting.forward(refine(x[design, target][None], shifted, descent))[0]
         short = (y - shifted.nearest(y)).norm(dim=1) > 0.2 * shift.abs()
         at_edge[design[short], target[short], column[short]] = True

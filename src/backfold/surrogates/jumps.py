@@ -30,11 +30,11 @@ def is_skipped(y: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return (below < low) & (high < above) & (above - below > (below - first + last - above).clamp(min=CHANGE))
 
 
-def has_gap(y: Tensor) -> bool:
-    """Whether one output's values y (runs,) leap over a gap, with several runs on either side of it."""
+def has_gap(y: Tensor, width: float = 0.0) -> bool:
+    """Whether one output's values y (runs,) leap over more than this width, with several runs on either side of it."""
     inner = y[~y.isnan()].sort().values[BESIDE:-BESIDE]
     middles = (inner[1:] + inner[:-1]) / 2
-    return bool(len(middles) and is_skipped(y, middles, middles).any())
+    return bool(len(middles) and is_skipped(y, middles - width / 2, middles + width / 2).any())
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from torch import Tensor
 from backfold.learning.coverage import NEIGHBOURS, REACH, Coverage
 from backfold.learning.rows import Rows
 from backfold.spaces.space import Space
-from backfold.surrogates.jumps import SURVEYED, Slopes, is_skipped
+from backfold.surrogates.jumps import CHANGE, SURVEYED, Slopes, has_gap, is_skipped
 from backfold.surrogates.surrogate import Surrogate
 from backfold.surrogates.validation import Validation
 
@@ -22,6 +22,7 @@ SAME = 1e-5  # a design this close to a run is that run
 DRIFT = 0.3  # the error to expect for each unit of distance from there, in spreads of y and of x
 BEND = 0.08  # the same for the square of the distance from the nearest run
 RIPPLE = 0.003  # of y's spread
+LEAP = 1.0  # of y's spread: a gap that a few runs of a smooth output hardly leave by chance
 RARE = 0.05
 
 
@@ -140,6 +141,18 @@ class Support:
         """
         stretch = (gap / max(self.coverage.lonely_gap, SAME)).clamp(1, REACH)
         return (BEND * gap * gap.clamp(max=1)).square() + surrogate.uncertainty_network.typical * (stretch**4 - 1)
+
+    def without_overshoot(self, y: Tensor) -> Tensor:
+        """Predictions that, in outputs which leap over a gap, go no further than a little beyond the runs'."""
+        if not self._leaping.any():
+            return y
+        low, high = self._extremes
+        return y.clamp(low - CHANGE, high + CHANGE).where(self._leaping, y)
+
+    @cached_property
+    def _leaping(self) -> Tensor:
+        outputs = zip(self.jumps, self.runs.y.T, strict=True)
+        return torch.tensor([bool(jump) and has_gap(y, LEAP) for jump, y in outputs])
 
     def skips(self, low: Tensor, high: Tensor) -> Tensor:
         """Which ranges (targets, width) a jump leaps over, however gently the surrogate draws it."""
