@@ -1,9 +1,9 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-LOWEST ?= .venv-lowest
-UV := $(LOWEST)/uv/bin/uv
+# For mypy alone, which takes five times as long on the type stubs of NumPy 2.6.
+STUBS := numpy==2.5.5
 
-.PHONY: demo test fuzz test-lowest lowest-test lowest-onnx
+.PHONY: demo test fuzz
 
 demo: .venv/.installed
 	$(BIN)/backfold demo
@@ -11,25 +11,13 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	MYPYPATH=.venv/stubs $(BIN)/mypy --num-workers 2
+	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 fuzz: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python tests/fuzz.py --cases 10000
 	OMP_NUM_THREADS=1 $(BIN)/python tests/fuzz_tables.py --cases 10000
-
-# Export needs a newer PyTorch than the rest, so it has an environment of its own.
-test-lowest: lowest-test lowest-onnx
-	OMP_NUM_THREADS=1 $(LOWEST)/test/bin/pytest -n 2 --dist loadfile -k "not export.md"
-	OMP_NUM_THREADS=1 $(LOWEST)/onnx/bin/pytest tests/export tests/surrogates tests/spaces tests/test_docs.py -k export
-
-lowest-test lowest-onnx: lowest-%: | $(UV)
-	$(UV) venv --quiet --clear --python $(LOWEST)/uv/bin/python $(LOWEST)/$*
-	$(UV) pip install --python $(LOWEST)/$* --resolution lowest-direct -r pyproject.toml --extra test --extra $* -e .
-
-$(UV):
-	$(PYTHON) -m venv $(LOWEST)/uv
-	$(LOWEST)/uv/bin/pip install --quiet uv
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -40,4 +28,5 @@ $(BIN)/python:
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install --quiet --no-deps --no-compile --upgrade --target .venv/stubs $(STUBS)
 	touch $@ .venv/.installed

@@ -229,12 +229,12 @@ def constrained(bench, problems=None):
         y = problem.simulate(x)
         return [y[0, 0] if slack(problem, x, y).min() >= 0 else None]
 
-    rows = {}
+    rows, entrants = {}, {"backfold": our_objective}
+    if "BoTorch" in bench.peers:
+        entrants["BoTorch"] = botorch_objectives
     for problem in problems or CONSTRAINED.values():
         best, rows[problem.name] = bench.kept(f"optimum-{problem.name}", partial(optimum, problem)), {}
-        for who, run in [("backfold", our_objective), ("BoTorch", botorch_objectives)][
-            : 1 + ("BoTorch" in bench.peers)
-        ]:
+        for who, run in entrants.items():
             found = [bench.kept(f"{who}-{problem.name}-{seed}", partial(run, problem, seed)) for seed in bench.seeds]
             gaps = np.array(
                 [min([100 * abs(v / best - 1) for v in each if v is not None], default=np.inf) for each in found]

@@ -165,7 +165,7 @@ def misfits(options):
 
     print("fault: called unusual; flagged by a chi-squared test")
     for fault, y in faults.items():
-        plain = stats.chi2.sf(list(map(chi2, truth, y)), y.shape[1] - truth.shape[1]) < 0.01
+        plain = stats.chi2.sf(list(map(chi2, truth, y, strict=True)), y.shape[1] - truth.shape[1]) < 0.01
         print(f"{fault}: {model.sample(y, 1).unusual.mean():.0%}; {plain.mean():.0%}", flush=True)
 
 

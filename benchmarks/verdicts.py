@@ -62,7 +62,9 @@ def as_ranges(low, high, names):
         text = f"{low!r}..{high!r}".replace("-inf", "").replace("inf", "")
         return np.nan if text == ".." else text
 
-    return pd.DataFrame([[*map(cell, *row)] for row in zip(low.tolist(), high.tolist(), strict=True)], columns=names)
+    return pd.DataFrame(
+        [[*map(cell, *row, strict=True)] for row in zip(low.tolist(), high.tolist(), strict=True)], columns=names
+    )
 
 
 def ranges_around(y, spread, rng):

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -19,7 +16,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return f"{', '.join(texts[: most - 2])}, ... {texts[-1]} ({len(texts)} in all)"
 
 
-def choose(options: Mapping[str, T], name: str, kind: str) -> T:
+def choose[T](options: Mapping[str, T], name: str, kind: str) -> T:
     """The option of that name, or an error that lists the options."""
     if not isinstance(name, str) or name not in options:
         raise InputError(f"There is no {kind} {name!r}; choose from {listing(options, most=20)}.")

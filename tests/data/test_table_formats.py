@@ -214,7 +214,7 @@ def test_matrices_agree_with_scipy_on_the_files_that_matlab_wrote_for_it():
     compared = 0
     for path in sorted(Path(scipy.io.matlab.__file__).parent.glob("tests/data/test*_[67].*_*.mat")):
         if "hdf5" not in path.name:
-            stored = scipy.io.loadmat(path)
+            stored = scipy.io.loadmat(path, spmatrix=False)
             for name, _, load in matrices(path.read_bytes()):
                 variable, _, field = name.partition("/")
                 np.testing.assert_array_equal(load(), stored[variable][0, 0][field] if field else stored[variable])

@@ -49,11 +49,11 @@ def test_coarse_training_ends_on_the_exact_products_that_answers_use(monkeypatch
 
 
 def test_tf32_is_switched_off_again():
-    matmul, name = torch.backends.cuda.matmul, "fp32_precision" if torch.__version__ >= "2.9" else "allow_tf32"
-    before = getattr(matmul, name)
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
     with coarse_products(GPU):
-        assert getattr(matmul, name) in ("tf32", True)
-    assert getattr(matmul, name) == before
+        assert matmul.fp32_precision == "tf32"
+    assert matmul.fp32_precision == before != "tf32"
 
 
 def test_a_small_table_stays_on_the_cpu_unless_a_gpu_is_asked_for(monkeypatch):

@@ -34,13 +34,24 @@ def test_the_mean_of_the_files_agrees_with_torch(tmp_path, make_network, suffix)
     outputs = []
     for seed in range(2):
         state, run = make_network(seed, last_is_plain=suffix != ".npz")
-        save(state, tmp_path / f"mm{seed}{suffix}", zipped=bool(seed))
+        save(state, tmp_path / f"mm{seed}{suffix}")
         outputs.append(run(NORMALISED))
     (tmp_path / f"._mm0{suffix}").write_text("left by macOS")
     (tmp_path / "notes.txt").write_text("not a network")
     expected = np.mean(outputs, axis=0)
     assert expected.std(axis=0).min() > 1e-3
     np.testing.assert_allclose(load(str(tmp_path)).simulate(physical(NORMALISED)), expected, atol=1e-5)
+
+
+def test_the_old_format_is_refused_with_a_cure_that_works(tmp_path, make_network):
+    import torch
+
+    state, run = make_network(0)
+    save(state, file := tmp_path / "old.pth", zipped=False)
+    with pytest.raises(InputError, match=r"before 1\.6") as refusal:
+        load(tmp_path)
+    eval(str(refusal.value).split("anew with ")[1].removesuffix("."), {"torch": torch, "FILE": file})
+    np.testing.assert_allclose(load(tmp_path).simulate(physical(NORMALISED)), run(NORMALISED), atol=1e-5)
 
 
 @pytest.mark.parametrize("suffix", [".pt", ".npz"])

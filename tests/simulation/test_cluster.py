@@ -32,7 +32,7 @@ class Cluster:
             try:
                 self.address = json.loads((self.folder / "scheduler.json").read_text())["address"]
                 return
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 time.sleep(0.05)
         pytest.fail("the scheduler did not start")
 

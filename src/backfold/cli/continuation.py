@@ -190,7 +190,7 @@ def _methods(
     poles: Path | None,
     network: Path | None,
     save: Path | None,
-) -> "list[SolverSettings]":
+) -> list[SolverSettings]:
     """The solvers to run. A saved network comes first, since it brings the frequencies."""
     from backfold.continuation import INN, METHODS, MaxEnt, TrainedINN
 
@@ -211,7 +211,7 @@ def _methods(
     return list(methods.values())
 
 
-def _pole_table(spectrum: "Spectrum") -> "pd.DataFrame":
+def _pole_table(spectrum: Spectrum) -> pd.DataFrame:
     import numpy as np
     import pandas as pd
 
@@ -221,7 +221,7 @@ def _pole_table(spectrum: "Spectrum") -> "pd.DataFrame":
     return pd.DataFrame({"case": np.nonzero(found)[0] + 1, **parts})
 
 
-def _model(path: Path) -> "Callable[[Array], Array]":
+def _model(path: Path) -> Callable[[Array], Array]:
     import numpy as np
 
     from backfold.continuation.data.measurement import numbers
@@ -234,7 +234,7 @@ def _model(path: Path) -> "Callable[[Array], Array]":
     return lambda frequencies: np.interp(frequencies, omega, model)
 
 
-def _frequencies(text: str) -> "Array":
+def _frequencies(text: str) -> Array:
     import numpy as np
 
     from backfold.continuation.data.survey import FREQUENCIES, MOST_FREQUENCIES

@@ -85,7 +85,7 @@ def fit(
     note(f"Saved {output}.")
 
 
-def _method(name: str, given: dict[str, str]) -> "Method":
+def _method(name: str, given: dict[str, str]) -> Method:
     from backfold.methods import as_method
 
     method = as_method(name)

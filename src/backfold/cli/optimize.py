@@ -69,7 +69,7 @@ class Results:
         require_apart(runs, *companions(runs), output, self.history, self.plot, self.save_model)
         return runs
 
-    def write(self, result: "Improvement") -> None:
+    def write(self, result: Improvement) -> None:
         from backfold.data.tables.write import write_table
 
         write_table(result.to_frame(), self.output)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -12,48 +12,42 @@ from backfold.data.tables.layout import Layout
 if TYPE_CHECKING:
     from backfold.spaces.dataset import Declared
 
-Reading: TypeAlias = Annotated[Layout, Parameter(name="*", group="Reading files")]
-Output: TypeAlias = Annotated[
+type Reading = Annotated[Layout, Parameter(name="*", group="Reading files")]
+type Output = Annotated[
     Path | None,
     Parameter(alias="-o", help="The table to write (.csv, .xlsx, .parquet, .npz); else standard output."),
 ]
-Repeated: TypeAlias = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
+type Repeated = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
 
 # Fitting
-RunsFile: TypeAlias = Annotated[
+type RunsFile = Annotated[
     Path,
     Parameter(help="A table with one run per row, or with just the parameters if a second file holds the outputs."),
 ]
-OutputsFile: TypeAlias = Annotated[Path | None, Parameter(help="A table of the outputs.")]
-Effort: TypeAlias = Annotated[
-    str, Parameter(help="quick, normal, thorough, or a multiple of the normal training time.")
-]
-SurrogateKind: TypeAlias = Annotated[
+type OutputsFile = Annotated[Path | None, Parameter(help="A table of the outputs.")]
+type Effort = Annotated[str, Parameter(help="quick, normal, thorough, or a multiple of the normal training time.")]
+type SurrogateKind = Annotated[
     str, Parameter(help="The forward model: gp, network, or auto for whichever validates better.")
 ]
-Device: TypeAlias = Annotated[str | None, Parameter(help="cpu or cuda; a GPU is used where there is one.")]
+type Device = Annotated[str | None, Parameter(help="cpu or cuda; a GPU is used where there is one.")]
 
 # Asking a model
-ModelFile: TypeAlias = Annotated[Path, Parameter(help="A file from `fit`.")]
-QuerySeed: TypeAlias = Annotated[int, Parameter(help="For methods that draw at random, and for a noisy simulator.")]
+type ModelFile = Annotated[Path, Parameter(help="A file from `fit`.")]
+type QuerySeed = Annotated[int, Parameter(help="For methods that draw at random, and for a noisy simulator.")]
 
 # Running a simulator
-ParametersFile: TypeAlias = Annotated[
+type ParametersFile = Annotated[
     Path | None, Parameter(help="The TOML file with a function's parameters, if it is not file.toml beside file.py.")
 ]
-Folder: TypeAlias = Annotated[Path | None, Parameter(help="The files of a built-in problem that needs some.")]
-TimeLimit: TypeAlias = Annotated[
-    float | None, Parameter(help="Seconds after which a run is stopped and counts as failed.")
-]
-SameSimulator: TypeAlias = Annotated[
+type Folder = Annotated[Path | None, Parameter(help="The files of a built-in problem that needs some.")]
+type TimeLimit = Annotated[float | None, Parameter(help="Seconds after which a run is stopped and counts as failed.")]
+type SameSimulator = Annotated[
     bool, Parameter(help="Continue although the simulator's code has changed, because its results have not.")
 ]
 
 # Spreading work
-WorkerCount: TypeAlias = Annotated[int, Parameter(help="Worker processes on this machine.")]
-Scheduler: TypeAlias = Annotated[
-    str | None, Parameter(help="The address of a Dask scheduler, to use its workers instead.")
-]
+type WorkerCount = Annotated[int, Parameter(help="Worker processes on this machine.")]
+type Scheduler = Annotated[str | None, Parameter(help="The address of a Dask scheduler, to use its workers instead.")]
 
 
 @Parameter(name="*", group="Columns")
@@ -93,7 +87,7 @@ class Columns:
     keep_wild: bool = False
     noise: Repeated = ()
 
-    def declared(self) -> "Declared":
+    def declared(self) -> Declared:
         from backfold.data.numbers import as_number
         from backfold.spaces.dataset import Declared
 

@@ -125,7 +125,7 @@ def suggest(
     write_table(designs, output)
 
 
-def _in_columns_of(file: Path, layout: Layout, designs: "pd.DataFrame", count: int) -> "pd.DataFrame":
+def _in_columns_of(file: Path, layout: Layout, designs: pd.DataFrame, count: int) -> pd.DataFrame:
     """With the file's other columns left blank, so that the rows can be filled in and pasted under its own."""
     from backfold.data.tables.read import read_table
     from backfold.errors import InputError

@@ -56,14 +56,14 @@ class MatrixSpectrum:
     @property
     def norm(self) -> Array:
         """The integral (n, n) of the spectrum."""
-        return np.trapezoid(self.spectrum, self.omega)
+        return np.asarray(np.trapezoid(self.spectrum, self.omega))
 
     @property
     def green(self) -> Array:
         """The retarded G or Sigma (n, n, frequencies), with its Hartree term."""
         return retarded(self.axis, self.omega, self.spectrum) + self.hartree[..., None]
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A row for each element (counted from 1) and frequency."""
         import pandas as pd
 

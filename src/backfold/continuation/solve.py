@@ -37,7 +37,7 @@ def continue_spectrum(
     first_index: int | None = None,
     symmetric: bool | None = None,
     off_diagonal: bool = False,
-    labels: "ArrayLike | pd.DataFrame | None" = None,
+    labels: ArrayLike | pd.DataFrame | None = None,
     method: str | SolverSettings = "maxent",
     seed: int = 0,
 ) -> Spectrum:
@@ -98,7 +98,7 @@ def _textbook_sign(measurement: Measurement) -> Array:
     return -np.ones(len(measurement))
 
 
-def _labels(labels: "ArrayLike | pd.DataFrame", cases: int) -> "pd.DataFrame | None":
+def _labels(labels: ArrayLike | pd.DataFrame, cases: int) -> pd.DataFrame | None:
     import pandas as pd
 
     frame = labels.to_frame(labels.name or "label") if isinstance(labels, pd.Series) else labels

@@ -58,13 +58,13 @@ class Spectrum:
     residuals: Array = field(repr=False)
     method: SpectralSolver = field(repr=False)
     problem: Inversion = field(repr=False)
-    labels: "pd.DataFrame | None" = field(repr=False)
+    labels: pd.DataFrame | None = field(repr=False)
     _functions: list[Rational] | None = field(repr=False)
 
     @classmethod
     def of(
-        cls, problem: Inversion, method: SolverSettings, seed: int, single: bool, labels: "pd.DataFrame | None"
-    ) -> "Spectrum":
+        cls, problem: Inversion, method: SolverSettings, seed: int, single: bool, labels: pd.DataFrame | None
+    ) -> Spectrum:
         """Solve, and put the answer in the user's units, without the axis of cases if `single`."""
         require_count("seed", seed, least=0)
         if problem.signed and not isinstance(method, MaxEnt):
@@ -141,11 +141,11 @@ class Spectrum:
         padded = np.array([np.append(row, np.full(most - len(row), np.nan)) for row in rows])
         return padded[0] if self.spectrum.ndim == 1 else padded
 
-    def using(self, method: str | SolverSettings, seed: int = 0) -> "Spectrum":
+    def using(self, method: str | SolverSettings, seed: int = 0) -> Spectrum:
         """The same data and assumptions through another method."""
         return Spectrum.of(self.problem, method_of(method), seed, self.spectrum.ndim == 1, self.labels)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """Columns omega, spectrum, low, high, green_re and green_im, and hartree if there is one.
 
         Several cases follow one another, numbered in `case` and with their labels.

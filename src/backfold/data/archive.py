@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -17,8 +17,6 @@ from backfold.data.arrays import Array
 from backfold.data.files import PathLike, atomic
 from backfold.data.records import DAMAGE
 from backfold.errors import InputError
-
-Record = TypeVar("Record")
 
 _KEY = "backfold"
 _LAST_ENTRY = ', "checksum": '
@@ -64,7 +62,7 @@ def read_archive(path: PathLike, kind: str, newest: int) -> Iterator[tuple[dict[
         raise InputError(f"{path} is damaged or is not a backfold {kind}; copy or train it again.") from error
 
 
-def from_entries(cls: type[Record], entries: Mapping[str, Any]) -> Record:
+def from_entries[Record](cls: type[Record], entries: Mapping[str, Any]) -> Record:
     """A dataclass from entries of a description. One of the wrong type is damage now, and not a crash later."""
     hints = get_type_hints(cls)
     return cls(**{name: of_type(hints[name], value) for name, value in entries.items()})

@@ -33,7 +33,7 @@ def describe(parameters: Iterable[Parameter]) -> list[dict[str, Any]]:
     return json.loads(json.dumps(entries, default=float))
 
 
-def attach_from_journal(frame: "pd.DataFrame", table: PathLike) -> None:
+def attach_from_journal(frame: pd.DataFrame, table: PathLike) -> None:
     """Give a frame that was read from `table` the declarations of the journal beside it, if there is one."""
     with suppress(OSError, *DAMAGE), journal_of(Path(table)).open("rb") as file:
         line = file.readline()

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Literal, TypeVar
+from typing import Literal
 
 import torch
 
@@ -14,7 +14,6 @@ from backfold.notes import note
 
 CPU = torch.device("cpu")
 Hardware = Literal["float32", "bfloat16", "gpu"]
-Result = TypeVar("Result")
 _wide_products: ContextVar[torch.dtype | None] = ContextVar("wide_products", default=None)
 
 
@@ -33,7 +32,7 @@ def pick_device(name: str | None, is_small: bool = False) -> torch.device:
     return CPU
 
 
-def with_fallback(work: Callable[[torch.device], Result], device: torch.device) -> Result:
+def with_fallback[Result](work: Callable[[torch.device], Result], device: torch.device) -> Result:
     """`work(device)`, or `work(CPU)` if a GPU fails at it: by running out of memory, or on a step it cannot replay."""
     if device.type != "cpu":
         try:
@@ -79,9 +78,8 @@ def coarse_products(device: torch.device, wanted: bool = True) -> Iterator[None]
             stack.callback(_wide_products.reset, _wide_products.set(torch.bfloat16))
         elif wanted and kind == "gpu":
             matmul = torch.backends.cuda.matmul
-            name, value = ("fp32_precision", "tf32") if torch.__version__ >= "2.9" else ("allow_tf32", True)
-            stack.callback(setattr, matmul, name, getattr(matmul, name))
-            setattr(matmul, name, value)
+            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            matmul.fp32_precision = "tf32"
         yield
 
 

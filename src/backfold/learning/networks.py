@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, pairwise
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +13,6 @@ from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
 from backfold.learning.hardware import wide_products
 
-Module = TypeVar("Module", bound=nn.Module)
 MOST_LAYERS = 64
 FEW_COLUMNS = 16
 WIDE = 64  # inputs and outputs from which a layer gains by coarse products
@@ -125,7 +123,7 @@ def to_arrays(module: nn.Module) -> dict[str, Array]:
     return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
 
 
-def from_arrays(build: Callable[[], Module], arrays: Mapping[str, Array]) -> Module:
+def from_arrays[Module: nn.Module](build: Callable[[], Module], arrays: Mapping[str, Array]) -> Module:
     """Rebuild a module around stored weights. Sizes that a file merely claims allocate nothing."""
     with torch.device("meta"):
         module = build()

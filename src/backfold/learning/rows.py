@@ -16,13 +16,13 @@ class Rows:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, index: slice | Tensor) -> "Rows":
+    def __getitem__(self, index: slice | Tensor) -> Rows:
         return Rows(self.x[index], self.y[index])
 
-    def __add__(self, other: "Rows") -> "Rows":
+    def __add__(self, other: Rows) -> Rows:
         return Rows(torch.cat([self.x, other.x]), torch.cat([self.y, other.y]))
 
-    def to(self, device: torch.device | str) -> "Rows":
+    def to(self, device: torch.device | str) -> Rows:
         return Rows(self.x.to(device), self.y.to(device))
 
     @property
@@ -30,11 +30,11 @@ class Rows:
         """The share of full training that these rows repay: few are soon learned by heart."""
         return min(1, max(0.3, (len(self) / 8000) ** 0.5))
 
-    def batch(self, size: int) -> "Rows":
+    def batch(self, size: int) -> Rows:
         """Random rows, or all of them where there are no more than `size`."""
         return self if len(self) <= size else self.draw(size)
 
-    def draw(self, size: int) -> "Rows":
+    def draw(self, size: int) -> Rows:
         """Random rows, which may repeat."""
         index = torch.randint(len(self), (size,))
         return Rows(self.x.index_select(0, index), self.y.index_select(0, index))

@@ -28,7 +28,7 @@ class Sampler:
         spacing = distances[:, -1]
         self.chances = (spacing / spacing.median()).nan_to_num(1).clamp(1, 4)
 
-    def to(self, device: torch.device) -> "Sampler":
+    def to(self, device: torch.device) -> Sampler:
         return Sampler(self.x.to(device), self.space)
 
     def draw(self, count: int) -> Tensor:

@@ -61,7 +61,7 @@ class Task:
         """How many of the held-out and of the validated runs a model keeps."""
         return min(1000, max(KEPT_CELLS // self.y_space.width, 20))
 
-    def to(self, device: torch.device) -> "Task":
+    def to(self, device: torch.device) -> Task:
         if device == self.device:
             return self
         moved = {name: getattr(self, name).to(device) for name in ("training", "held_out", "sampler", "validation")}

@@ -41,8 +41,8 @@ def export(model: Parts, path: PathLike, proposals: int = 1) -> None:
             f"One pass gives one design for each manifold, and this model has {model.method.manifolds}; "
             "ask for fewer proposals, or fit with more manifolds."
         )
-    if find_spec("onnxscript") is None or torch.__version__ < "2.11":  # torch compares this as a version
-        raise InputError('Export needs the onnx extra: pip install onnx onnxscript onnxruntime "torch>=2.11".')
+    if find_spec("onnxscript") is None:
+        raise InputError("Export needs the onnx extra: pip install onnx onnxscript onnxruntime.")
     check_output(path)
     graph = _trace(_OnePass(model, solver), len(_target_names(model.y_space)))
     graph.model.metadata_props.update(_metadata(model))

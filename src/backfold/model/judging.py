@@ -155,7 +155,7 @@ class Judgement:
             for rank in range(self.x.shape[1]):
                 found = []
                 for points in members:
-                    worst = points[badness[rank, place, points].argmax()]
+                    worst = int(points[badness[rank, place, points].argmax()])
                     values = (
                         self.outputs[:, place, rank, column[worst]]
                         if worst < space.width

@@ -108,7 +108,7 @@ class Model(Parts):
         )
         if tolerance is not None:
             scatter = self.x_space.per_coordinate([question.tolerance.get(name, 0.0) for name in self.x_names])
-            scatter = scatter * (~self.x_space.categorical & (self.x_space.box[1] > self.x_space.box[0]))
+            scatter = scatter * self.x_space.free
         if proposals is None:
             proposals = FRONT if len(question.specification.objectives) > 1 else 1
         request = Request(question, Solver(self.inverse.propose, proposals, refine, scatter))

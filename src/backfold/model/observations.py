@@ -61,7 +61,7 @@ class Observations:
                 _deviations(noise, "noise", model, len(y)),
                 _deviations(relative_noise, "relative noise", model, len(y)),
             )
-            lacking = np.isnan(given).all(0)
+            lacking = np.isnan(given[0]) & np.isnan(given[1])
             if not stated and (bare := (lacking & ~np.isnan(y) & ~space.categorical).any(0)).any():
                 raise InputError(f"No noise is given for {_names(space, bare)}; give it, or 0.")
             absolute, relative = np.where(lacking, [absolute, relative], np.nan_to_num(given))

@@ -141,7 +141,7 @@ class Sampling:
         # Noise that is given now is the whole of it, and the residuals of noisy runs hold a part of that already.
         shares_noise = model.quality.is_noisy and (observations.is_new or not model.noise)
         errors = KnownErrors(model.surrogate, model.validation, shares_noise)
-        correction = Correction(model.surrogate, errors, prior, int(self.count), self.refine)
+        correction = Correction(errors, prior, int(self.count), self.refine)
         measurements = observations.measurements(len(prior.cube))
         for rows in observations.groups:
             y = observations.y[rows]

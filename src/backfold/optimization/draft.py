@@ -44,14 +44,16 @@ def space_within(columns: tuple[Parameter, ...], periods: Mapping[str, float]) -
 def sobol_anchors(space: Space, seed: int) -> Tensor:
     """The designs that `simulate` would run, as coordinates."""
     unit = space_filling(ANCHORS, len(space.columns), seed)
-    return torch.from_numpy(space.encode(np.column_stack([*map(Parameter.from_unit, space.columns, unit.T)]))).float()
+    return torch.from_numpy(
+        space.encode(np.column_stack([*map(Parameter.from_unit, space.columns, unit.T, strict=True)]))
+    ).float()
 
 
 def outputs_of(columns: tuple[Parameter, ...], x: Array, y: Array, periods: Mapping[str, float], to_hit: bool) -> Space:
     """The space of outputs, from runs that lie apart: those that crowd round a solution say little about spreads."""
     rest, rows = np.arange(len(x))[:ANCHORS], []
     while len(rest):
-        rows.append(rest[0])
+        rows.append(int(rest[0]))
         rest = rest[np.linalg.norm(x[rest] - x[rest[0]], axis=1) > APART]
     if are_constant(y[rows]).sum() > are_constant(y).sum():
         rows = list(range(len(y)))
@@ -76,7 +78,7 @@ def are_constant(y: Array) -> Array:
 @dataclass(frozen=True, eq=False, repr=False)
 class Draft(Parts):
     @classmethod
-    def of(cls, forecast: Forecast, y_space: Space, runs: Rows, anchors: Tensor, seed: int) -> "Draft":
+    def of(cls, forecast: Forecast, y_space: Space, runs: Rows, anchors: Tensor, seed: int) -> Draft:
         """`runs` are those of the forecast."""
         x_space, method, silent = forecast.x_space, NA(), torch.zeros(y_space.width)
         forecast.anchors = anchors

@@ -34,11 +34,11 @@ class Forecast(GaussianProcess):
         super().__init__(x_space, len(regression.group), 0, Size(1, 1), 0, 0)
         self.regression, self.base, self.caution = regression, base, caution
 
-    def with_caution(self, caution: float) -> "Forecast":
+    def with_caution(self, caution: float) -> Forecast:
         """With its standard deviations multiplied."""
         return Forecast(self.x_space, self.regression, self.base, caution)
 
-    def imagining(self, x: Tensor) -> "Forecast":
+    def imagining(self, x: Tensor) -> Forecast:
         """As if runs at x (rows, x width) had given one of the outcomes that they may give."""
         if not len(x):
             return self

@@ -126,7 +126,7 @@ def parameter_values(columns: Sequence[Parameter], cells: Array, what: str) -> A
             raise InputError(f"{column.name} cannot be {cell!r} in {what}; choose from {listing(column.choices)}.")
         return label
 
-    rows = [[*map(value, columns, row)] for row in cells]
+    rows = [[*map(value, columns, row, strict=True)] for row in cells]
     return np.array(rows, object if any(c.choices for c in columns) else float).reshape(-1, len(columns))
 
 

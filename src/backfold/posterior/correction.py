@@ -19,7 +19,6 @@ from backfold.posterior.measurement import Measurement
 from backfold.posterior.mixture import GaussianMixture, effective_count
 from backfold.posterior.model_error import KnownErrors
 from backfold.posterior.prior import Prior
-from backfold.surrogates.surrogate import Surrogate
 
 Forward = Callable[[Array], Array]
 FEWEST_PARTICLES = 500
@@ -44,7 +43,6 @@ class Corrected(NamedTuple):
 class Correction:
     """`count` draws for a measurement, with at most `moves` Metropolis steps in each stage."""
 
-    surrogate: Surrogate
     errors: KnownErrors
     prior: Prior
     count: int
@@ -118,13 +116,13 @@ class Correction:
         residuals = learned.standardised(best, observed).double().numpy()
         chi2, dof = float(residuals @ residuals), len(residuals) - _determined(z)
         unusual, numbers = not misfit(residuals, dof) < LIMIT, np.ma.masked_invalid(space.unscaled(rows))
-        y, variance = self.surrogate(best)[0].numpy(), self.surrogate.variance(best)[0].numpy()
+        y, variance = (part(best)[0].numpy() for part in (self.errors.surrogate, self.errors.surrogate.variance))
         noise = np.sqrt(variance / numbers.count(0).clip(1)) * space.slope(y)
         fit = Fit(numbers.mean(0).filled(np.nan), noise, space.unscaled(y), chi2, dof, 1.0, not unusual, effective)
         return Corrected(prior.coordinates(z[: self.count]), prior, fit, unusual)
 
     def predict(self, x: Array, rough: bool = False) -> Array:
-        return self.surrogate(torch.from_numpy(x).float(), rough).double().numpy()
+        return self.errors.surrogate(torch.from_numpy(x).float(), rough).double().numpy()
 
     def _on_surrogate(
         self, measured: Measurement, guesses: Array | None, breadth: int, rng: np.random.Generator

@@ -33,7 +33,7 @@ class Marginal(NamedTuple):
     cumulative: Array
 
     @classmethod
-    def of(cls, edges: Array, masses: Array) -> "Marginal":
+    def of(cls, edges: Array, masses: Array) -> Marginal:
         return cls(edges, np.append(0, masses.cumsum()) / masses.sum())
 
     def log_density(self, points: Array) -> Array:

@@ -88,6 +88,6 @@ def _correlated_mean(rows: Array, taken: Array, covariance: Array) -> tuple[Arra
     for precision, pattern in zip(precisions, patterns, strict=True):
         precision[np.ix_(pattern, pattern)] = np.linalg.inv(covariance[np.ix_(pattern, pattern)])
     pooled = np.linalg.inv(np.tensordot(np.bincount(kinds), precisions, 1))
-    mean = pooled @ sum(precisions[kind] @ row for kind, row in zip(kinds, rows, strict=True))
+    mean = pooled @ np.sum([precisions[kind] @ row for kind, row in zip(kinds, rows, strict=True)], axis=0)
     scatter = sum(row @ precisions[kind] @ row for kind, row in zip(kinds, rows - mean, strict=True))
     return mean, pooled, float(scatter)

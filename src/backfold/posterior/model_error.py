@@ -55,8 +55,9 @@ class KnownErrors:
         scores = np.where(np.isnan(scores), np.random.default_rng(0).standard_normal(scores.shape), scores)
         if len(variance) >= OUTPUTS_PER_PARAMETER * slopes.shape[1]:
             # Each explanation gets its share of the samples, and of the checks.
-            there, slopes = slopes, self._slopes(here)[torch.arange(len(runs)) // EVERY % len(here)]
-            scores = _carried(scores, _frames(there, runs.variance), _frames(slopes, variance))
+            there, slopes = _frames(slopes, runs.variance), self._slopes(here)
+            shares = [run // EVERY % len(here) for run in range(len(runs))]
+            scores, slopes = _carried(scores, there, _frames(slopes, variance)[shares]), slopes[shares]
         errors, is_check = scores * variance.double().sqrt().numpy(), np.arange(len(runs)) % EVERY == 0
         return ModelError(
             errors[~is_check],
@@ -72,8 +73,7 @@ class KnownErrors:
         return self._slopes(self.validation.x)
 
     def _slopes(self, x: Tensor) -> Tensor:
-        space = self.surrogate.x_space
-        return self.surrogate.linearise(x)[1][:, ~space.categorical & (space.box[1] > space.box[0])]
+        return self.surrogate.linearise(x)[1][:, self.surrogate.x_space.free]
 
 
 def _frames(slopes: Tensor, variance: Tensor) -> Array:

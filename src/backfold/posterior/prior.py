@@ -38,7 +38,7 @@ class Prior:
         points = points[cube.holds(points)].clip(0, 1)
         if len(points) < 2:
             return cls(cube, (UNIFORM,) * axes, GaussianMixture.standard(axes), np.zeros(axes))
-        marginals = tuple(map(learned_marginal, points.T, cube.cells))
+        marginals = tuple(map(learned_marginal, points.T, cube.cells.tolist(), strict=True))
         # By ranks, or runs on a bound would lie far out, and a sweep's levels would pass for clusters.
         z = np.column_stack([special.ndtri((_ranks(values, rng) + 0.5) / len(points)) for values in points.T])
         return cls(cube, marginals, GaussianMixture.simplest(z, rng), np.zeros(axes))

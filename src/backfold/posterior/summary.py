@@ -103,7 +103,7 @@ class Summary:
                     )
                 )
         widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return ["  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
 
     def _tell(self, mode: Mode) -> str:
         """The parameters that set a mode apart from another one."""
@@ -205,7 +205,7 @@ def _smooth(frame: pd.DataFrame, space: Space) -> Array:
     for column in space.columns:
         if column.step:
             values[column.name] = values[column.name] + column.step * (rng.random(len(values)) - 0.5)
-    return replace(space, periods={}).encode(values.to_numpy())[:, ~space.categorical & (space.box[1] > space.box[0])]
+    return replace(space, periods={}).encode(values.to_numpy())[:, space.free]
 
 
 def change(column: Parameter, after: Array, before: Array) -> float:

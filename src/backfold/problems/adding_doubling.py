@@ -79,7 +79,7 @@ def _quadrature(index: float, count: int) -> tuple[Array, Array]:
     free = count - trapped
 
     # Radau's rule: its nodes are the roots of P(n) - P(n-1), of which one is 1.
-    nodes = np.sort(legendre.legroots([0] * (free - 1) + [-1, 1]))
+    nodes = np.sort(legendre.legroots([0] * (free - 1) + [-1, 1]).real)
     weights = (1 + nodes) / (free * legendre.legval(nodes, [0] * (free - 1) + [1])) ** 2
     cosines, weights = critical + (1 - critical) * (nodes + 1) / 2, (1 - critical) * weights / 2
     if trapped:

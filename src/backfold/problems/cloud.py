@@ -47,7 +47,7 @@ class _Stars:
     births: Array
     masses: Array
 
-    def __getitem__(self, clouds: Array) -> "_Stars":
+    def __getitem__(self, clouds: Array) -> _Stars:
         return _Stars(self.births[clouds], self.masses[clouds])
 
     def output(self, table: Array, time: Array) -> Array:

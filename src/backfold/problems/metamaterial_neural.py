@@ -1,5 +1,6 @@
 """The Meta-Material benchmark's published stand-in for a field solver: the mean of a few trained networks."""
 
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,11 @@ def _is_archive(path: Path) -> bool:
 
 
 def _load(path: Path) -> _Network:
+    if path.read_bytes().startswith(pickle.PROTO):
+        raise InputError(
+            f"{path} is in the format of PyTorch before 1.6, which cannot be opened without running code. If you trust "
+            "it, save it anew with torch.save(torch.load(FILE, map_location='cpu', weights_only=False), FILE)."
+        )
     try:
         arrays = _read(path)
     except Exception as error:  # the readers raise a dozen kinds on a damaged file

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from backfold.optimization import Improvement
 
 
-def plot_search(result: "Improvement", path: PathLike) -> Figure:
+def plot_search(result: Improvement, path: PathLike) -> Figure:
     """The errors of the targets; with one objective its value in every call, and with several their front."""
     names = [literal(objective.formula.text) for objective in result.designs.question.specification.objectives]
     if not names:

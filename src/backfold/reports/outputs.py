@@ -138,7 +138,7 @@ def parity(axes: Axes, trace: Trace, across: Array, up: Array) -> None:
         axes.imshow(counts, cmap="Blues", origin="lower", aspect="auto", vmax=1.6 * max(counts.max(), 1))
         axes.set_xticks(*choice_ticks(column), rotation=30, ha="right")
         axes.set_yticks(*choice_ticks(column))
-        for row, place in np.argwhere(counts) if len(counts) <= MOST_COUNTED_CHOICES else ():
+        for row, place in np.argwhere(counts).tolist() if len(counts) <= MOST_COUNTED_CHOICES else ():
             axes.text(place, row, counts[row, place], ha="center", va="center", fontsize="small")
         return
     ends = [across.min(), across.max()] if len(across) else []

@@ -124,8 +124,8 @@ def _axis(space: Space, index: int, prior: Array, posterior: Array, truth: float
             (truth - start) % period + start,
             (start, start + period),
         )
-    low, high = np.quantile(posterior, [0.002, 0.998], method="nearest")
-    low, high = np.fmin(low, truth), np.fmax(high, truth)
+    low, high = np.quantile(posterior, [0.002, 0.998], method="nearest").tolist()
+    low, high = float(np.fmin(low, truth)), float(np.fmax(high, truth))
     if column.step:
         low, high = column.snap(np.array([low - column.step, high + column.step]))
         steps = round((high - low) / column.step) + 1

@@ -57,7 +57,7 @@ class Assessment:
         height = room if goal.aims is None else goal.aims.heights(y).amin(-1)
         return cls(goal, miss, torch.zeros_like(miss), torch.zeros_like(room), room, height)
 
-    def take(self, index: Tensor) -> "Assessment":
+    def take(self, index: Tensor) -> Assessment:
         return Assessment(self.goal, *(take(part, index) for name, part in vars(self).items() if name != "goal"))
 
     @property

@@ -26,10 +26,10 @@ class _Point:
     variance: Tensor
     extrapolation: Tensor
 
-    def __getitem__(self, rows: Tensor) -> "_Point":
+    def __getitem__(self, rows: Tensor) -> _Point:
         return _Point(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def __setitem__(self, rows: Tensor, other: "_Point") -> None:
+    def __setitem__(self, rows: Tensor, other: _Point) -> None:
         for field in fields(self):
             getattr(self, field.name)[rows] = getattr(other, field.name)
 

@@ -52,7 +52,7 @@ class Formula:
     names: frozenset[str] = frozenset()
     axis: Array | None = None
     period: float = 0.0
-    extreme: tuple[str, "Formula"] | None = None
+    extreme: tuple[str, Formula] | None = None
     text: str = field(default="", kw_only=True)
 
     @property
@@ -166,7 +166,7 @@ class Language:
             source = re.sub(r"(?<![<>=!])=(?!=)", "==", source.translate(str.maketrans(SPELLINGS)))
             with warnings.catch_warnings(action="ignore"):  # Python's advice on its own syntax
                 return ast.parse(source, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             raise _Refusal("it is not a formula") from None
 
     def _spelled(self, node: ast.expr) -> str:
@@ -260,7 +260,7 @@ class Language:
     def _place(self, node: ast.expr | None, default: float) -> float:
         try:
             return default if node is None else float(ast.literal_eval(node))
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             raise _Refusal("a band is written with plain numbers, as in y[400:500]") from None
 
     def _columns(self, space: Space, columns: Array) -> Formula:

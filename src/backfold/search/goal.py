@@ -65,7 +65,7 @@ class Goal:
     def __len__(self) -> int:
         return len(self.low)
 
-    def __getitem__(self, rows: slice | Tensor) -> "Goal":
+    def __getitem__(self, rows: slice | Tensor) -> Goal:
         low, aims = self.low[rows], self.aims
         if aims is not None and aims.reference.ndim > 1:
             aims = replace(aims, reference=aims.reference[rows])

@@ -146,7 +146,7 @@ class Query:
     goal: Goal
     setting: Setting
 
-    def __getitem__(self, rows: slice | Tensor) -> "Query":
+    def __getitem__(self, rows: slice | Tensor) -> Query:
         return replace(self, goal=self.goal[rows])
 
     @property

@@ -11,7 +11,7 @@ from torch import Tensor
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 from backfold.search.formulas import Comparison, Formula, constant
-from backfold.spaces.space import Numbers, Space
+from backfold.spaces.space import Space
 
 ROUNDING = 1e-11
 MARGIN = 1e-5  # how far inside an inequality to land, so that float32 cannot push a design back out
@@ -30,7 +30,7 @@ class Region:
         self.space, self.banned, self.constraints = space, banned, constraints
         self.walls = torch.from_numpy(np.where(space.endless, [[-np.inf], [np.inf]], space.box))
         self.lower, self.upper = torch.from_numpy(space.box).float()
-        self.free = (space.box[1] > space.box[0]) & ~space.categorical
+        self.free = space.free
         self.discrete = bool(space.stepped.any() or space.categorical.any())
         self._anchors = anchors
         if constraints:
@@ -42,7 +42,7 @@ class Region:
             self._steepness = np.ma.masked_equal(slopes, 0).mean(axis=0).filled(1)
 
     @classmethod
-    def whole(cls, space: Space, anchors: Tensor) -> "Region":
+    def whole(cls, space: Space, anchors: Tensor) -> Region:
         """All that a model allows."""
         return cls(space, np.zeros(space.width, bool), relation_constraints(space), anchors)
 
@@ -55,7 +55,7 @@ class Region:
         return torch.from_numpy(x[allowed]).float()
 
     @cached_property
-    def without_steps(self) -> "Region":
+    def without_steps(self) -> Region:
         columns = tuple(replace(column, step=None) for column in self.space.columns)
         return Region(replace(self.space, columns=columns), self.banned, self.constraints, self._anchors)
 
@@ -172,7 +172,7 @@ class Region:
             x[rows] = moved[self._breach(moved).argmin(0), np.arange(len(rows))]
         return x, self._breach(x) == 0
 
-    def _snap(self, x: Numbers) -> Numbers:
+    def _snap[Numbers: (Array, Tensor)](self, x: Numbers) -> Numbers:
         given = x if isinstance(x, Tensor) else torch.from_numpy(x)
         snapped = self.space.project(given.masked_fill(torch.from_numpy(self.banned), -torch.inf))
         return snapped if isinstance(x, Tensor) else snapped.numpy()

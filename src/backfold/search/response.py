@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -113,7 +112,7 @@ class Response:
         return change - self.period * (change / torch.where(self.period > 0, self.period, 1)).round()
 
 
-Forward: TypeAlias = Surrogate | Response
+type Forward = Surrogate | Response
 
 
 def _defined(values: Tensor) -> Tensor:

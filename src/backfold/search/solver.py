@@ -40,7 +40,7 @@ class Found(NamedTuple):
     assessment: Assessment
     yields: Tensor | None = None
 
-    def take(self, index: Tensor) -> "Found":
+    def take(self, index: Tensor) -> Found:
         yields = None if self.yields is None else take(self.yields, index)
         return Found(take(self.x, index), take(self.y, index), self.assessment.take(index), yields)
 

@@ -48,7 +48,7 @@ class Targets:
     def __len__(self) -> int:
         return len(self.low)
 
-    def __getitem__(self, rows: slice | Array) -> "Targets":
+    def __getitem__(self, rows: slice | Array) -> Targets:
         low = self.low[rows]
         return Targets(
             low,
@@ -58,14 +58,14 @@ class Targets:
             None if self.names is None else self.names[rows],
         )
 
-    def under(self, conditions: Mapping[str, Any]) -> "Targets":
+    def under(self, conditions: Mapping[str, Any]) -> Targets:
         """Each row once for every combination of these parameters' values."""
         combinations = np.array(list(product(*map(np.atleast_1d, conditions.values()))), object)
         repeated = self[np.arange(len(self)).repeat(len(combinations))]
         settings = dict(zip(conditions, np.tile(combinations, (len(self), 1)).T, strict=True))
         return replace(repeated, settings={**repeated.settings, **settings})
 
-    def asking(self, formula: Formula, low: float, high: float) -> "Targets":
+    def asking(self, formula: Formula, low: float, high: float) -> Targets:
         """With one more requirement for every target."""
         # A formula may be asked for twice, as both sides of a < b < c are, so each gets a key of its own.
         return replace(self, formulas={**self.formulas, replace(formula): np.tile([[low], [high]], len(self))})

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from backfold.data.parameter import Parameter
 from backfold.errors import InputError, listing
 
-Parameters: TypeAlias = Mapping[str, Any] | Sequence[Parameter]
-Outputs: TypeAlias = Sequence[str] | int
+type Parameters = Mapping[str, Any] | Sequence[Parameter]
+type Outputs = Sequence[str] | int
 
 KEYS = ("parameters", "outputs", "function", "batch", "command", "template", "ignore")
 MOST_OUTPUTS = 1_000_000

@@ -138,7 +138,7 @@ class Evaluator:
             note(f"A run failed, and the others go on: {runs.reasons[runs.failed][0]}")
         return runs
 
-    def _finished(self, plan: "_Plan") -> Iterator[Runs]:
+    def _finished(self, plan: _Plan) -> Iterator[Runs]:
         pool = self._started
         while plan or pool.in_flight:
             while pool.room and plan:

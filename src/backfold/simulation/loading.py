@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from backfold import problems
 from backfold.data.files import PathLike
@@ -17,7 +17,7 @@ from backfold.simulation.program import ProgramProblem
 from backfold.simulation.script import Script
 from backfold.simulation.traits import DEFAULT_BATCH
 
-ProblemLike: TypeAlias = PathLike | Problem | Callable[..., Any]
+type ProblemLike = PathLike | Problem | Callable[..., Any]
 
 
 def load_problem(

@@ -7,18 +7,15 @@ from contextlib import closing
 from importlib.util import find_spec
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from backfold.errors import InputError
 from backfold.simulation.process import Lost, pack
 from backfold.simulation.supervisor import Supervisor
 from backfold.simulation.workers import ONE_WORKER, Workers
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def map_items(
+def map_items[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], workers: Workers = ONE_WORKER
 ) -> Iterator[tuple[int, Result]]:
     """Yield (position, function(item)) for every item, in the order in which they finish.
@@ -47,9 +44,9 @@ class Backend(Protocol):
     def places(self) -> int:
         """How many calls run at once."""
 
-    def start(self, item: Any, seconds: float | None) -> "Future[Any]": ...
+    def start(self, item: Any, seconds: float | None) -> Future[Any]: ...
 
-    def result(self, future: "Future[Any]") -> Any: ...
+    def result(self, future: Future[Any]) -> Any: ...
 
     def close(self) -> None: ...
 
@@ -110,12 +107,12 @@ class _Here:
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
 
-    def start(self, item: Any, seconds: float | None) -> "Future[Any]":
+    def start(self, item: Any, seconds: float | None) -> Future[Any]:
         future: Future[Any] = Future()
         future.set_result(self._function(item))
         return future
 
-    def result(self, future: "Future[Any]") -> Any:
+    def result(self, future: Future[Any]) -> Any:
         return future.result()
 
     def close(self) -> None:
@@ -129,10 +126,10 @@ class _Local:
         self._threads = ThreadPoolExecutor(count)
         self.places = count
 
-    def start(self, item: Any, seconds: float | None) -> "Future[Any]":
+    def start(self, item: Any, seconds: float | None) -> Future[Any]:
         return self._threads.submit(self._supervisor.call, item, seconds)
 
-    def result(self, future: "Future[Any]") -> Any:
+    def result(self, future: Future[Any]) -> Any:
         return future.result()
 
     def close(self) -> None:

@@ -130,7 +130,7 @@ class Process:
         try:
             _send(request, self._requests)
             reply = pickle.load(self._replies)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             return Lost(f"the process crashed ({ending(self._child.wait())})")
         result, error = pickle.loads(reply)
         if error is not None:

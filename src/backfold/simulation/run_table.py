@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def run_table(problem: Problem, runs: Runs, y_names: tuple[str, ...] = ()) -> "pd.DataFrame":
+def run_table(problem: Problem, runs: Runs, y_names: tuple[str, ...] = ()) -> pd.DataFrame:
     """The runs as a table; it tells the user what failed. `y_names` serve where the problem has none."""
     import pandas as pd
 
@@ -67,7 +67,7 @@ class RunFiles:
                     f"{path} exists and is not as this simulation left it; move it or choose another output."
                 )
 
-    def write(self, table: "pd.DataFrame", problem: Problem, journal: Journal) -> None:
+    def write(self, table: pd.DataFrame, problem: Problem, journal: Journal) -> None:
         self.require_ours(journal)  # days may have passed
         self._replace(self.table, table, journal)
         note(f"Wrote {len(table):,} runs to {self.table}.")
@@ -81,7 +81,7 @@ class RunFiles:
         note(f"The reasons for the failures are in {self.failures}; --retry-failed runs them again.")
 
     @staticmethod
-    def _replace(path: Path, table: "pd.DataFrame", journal: Journal) -> None:
+    def _replace(path: Path, table: pd.DataFrame, journal: Journal) -> None:
         from backfold.data.tables.write import write_table
 
         # The journal learns of the file first, so that a kill at any moment leaves a file it knows.
@@ -91,5 +91,5 @@ class RunFiles:
 
 
 class _Reasons(dict[int, str]):
-    def __deepcopy__(self, memo: object) -> "_Reasons":
+    def __deepcopy__(self, memo: object) -> _Reasons:
         return self  # pandas would copy every reason at each step of the user's work with the table

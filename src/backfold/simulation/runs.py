@@ -28,11 +28,11 @@ class Runs:
     names: tuple[str, ...] = ()
 
     @classmethod
-    def failures(cls, numbers: Array, x: Array, reason: str) -> "Runs":
+    def failures(cls, numbers: Array, x: Array, reason: str) -> Runs:
         return cls(numbers, x, np.empty((len(x), 0)), np.full(len(x), reason, dtype=object))
 
     @classmethod
-    def join(cls, parts: Sequence["Runs"]) -> "Runs":
+    def join(cls, parts: Sequence[Runs]) -> Runs:
         """All the runs of one or more parts. Shorter outputs are filled up with NaN."""
         names = next((part.names for part in parts if part.names), ())
         parts = [part.named(names) for part in parts]
@@ -48,19 +48,19 @@ class Runs:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: Array | slice) -> "Runs":
+    def __getitem__(self, rows: Array | slice) -> Runs:
         return Runs(self.numbers[rows], self.x[rows], self.y[rows], self.reasons[rows], self.names)
 
     @property
     def failed(self) -> Array:
         return self.reasons != ""
 
-    def latest(self, in_order: bool = True) -> "Runs":
+    def latest(self, in_order: bool = True) -> Runs:
         """The last run of each number, in the order of the numbers or else as they stand."""
         _, from_end = np.unique(self.numbers[::-1], return_index=True)
         return self[len(self) - 1 - (from_end if in_order else np.sort(from_end)[::-1])]
 
-    def named(self, names: tuple[str, ...]) -> "Runs":
+    def named(self, names: tuple[str, ...]) -> Runs:
         """With the outputs in this order. If the runs gave other outputs, they have failed."""
         if self.names == names or not (self.names and names):
             return self
@@ -68,7 +68,7 @@ class Runs:
             return Runs.failures(self.numbers, self.x, f"gave {listing(self.names)}, not {listing(names)}")
         return replace(self, y=self.y[:, [*map(self.names.index, names)]], names=names)
 
-    def with_width(self, width: int) -> "Runs":
+    def with_width(self, width: int) -> Runs:
         """Runs with `width` outputs (0: the most common count). A run that gave another count has failed."""
         counts = count_outputs(self.y)
         width = width or int(np.bincount(counts[~self.failed], minlength=1).argmax())

@@ -33,7 +33,7 @@ class Script:
     source: str
 
     @classmethod
-    def read(cls, path: Path, name: str) -> "Script":
+    def read(cls, path: Path, name: str) -> Script:
         try:
             with tokenize.open(path) as file:
                 return cls(path.resolve(), name, file.read())
@@ -79,7 +79,7 @@ def own_path() -> list[str]:
 
 
 @cache
-def _stand_ins() -> "tempfile.TemporaryDirectory[str]":
+def _stand_ins() -> tempfile.TemporaryDirectory[str]:
     folder = tempfile.TemporaryDirectory(prefix="backfold-", dir=os.environ.get(SCRATCH), ignore_cleanup_errors=True)
     atexit.register(folder.cleanup)
     return folder

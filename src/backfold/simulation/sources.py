@@ -35,7 +35,7 @@ def contents(path: Path, source: str | None = None) -> dict[Path, str]:
         try:
             text = source if file == path and source is not None else file.read_bytes() if file.suffix == ".py" else ""
             tree = ast.parse(text)
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             tree = ast.parse("")
         found[file] = ast.unparse(tree) or file_digest(file)
         waiting += (each for each in _imported(tree, file, path.parent) if each.is_file() and is_own(each))

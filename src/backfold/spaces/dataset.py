@@ -195,7 +195,7 @@ def _usable_rows(x: Array, y: Array, y_names: Sequence[str]) -> Array:
         note(f"Left out {len(x) - len(rows)} of {len(x)} runs, which lack a parameter or every output.")
     filled = len(rows) - blank[rows].sum(axis=0)
     if filled.min() < min(needed, ALWAYS_ENOUGH // 2):
-        raise InputError(f"{y_names[filled.argmin()]} has only {filled.min()} values; add runs or leave it out.")
+        raise InputError(f"{y_names[int(filled.argmin())]} has only {filled.min()} values; add runs or leave it out.")
     if missing := len(rows) * len(y_names) - filled.sum():
         note(f"{missing} output cells are blank; the rest of their runs is used.")
     return rows

@@ -129,7 +129,7 @@ class Layout:
         centre, scale, knee = (
             np.array([entry.pop(key) for entry in entries], float) for key in ("centre", "scale", "knee")
         )
-        if not np.isfinite([centre, imaginary, scale, knee]).all() or min([*scale, *periods.values()]) <= 0:
+        if not np.isfinite(np.r_[centre, imaginary, scale, knee]).all() or min([*scale, *periods.values()]) <= 0:
             raise InputError("A column's scaling must be finite, and its scale above 0.")
         return cls.of(
             tuple(Parameter(**entry) for entry in entries), centre + 1j * imaginary, scale, knee, periods, planar

@@ -69,7 +69,7 @@ def bands(frame: pd.DataFrame) -> list[slice]:
         return singles
     frame = frame.iloc[:, varying]
     spread = frame.std(ddof=0).to_numpy().clip(min=np.finfo(float).tiny)
-    standard = ((frame - frame.mean()) / spread).fillna(0).to_numpy()
+    standard = (frame - frame.mean()).div(spread).fillna(0).to_numpy()
     correlation = (standard[:, 1:] * standard[:, :-1]).mean(axis=0) / frame.notna().to_numpy().mean()
     # A curve's spread may fade steeply, but smoothly; a change of quantity or unit is a lone jump.
     jumps = np.pad(np.diff(np.log(spread)), 1)

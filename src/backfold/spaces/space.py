@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from numbers import Real
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,15 @@ from backfold.spaces.constants import constant
 from backfold.spaces.layout import Layout
 
 FARTHEST = 1e12  # in coordinates; squares of this still fit float32
-Numbers = TypeVar("Numbers", Array, Tensor)
 
 
-def _also_on_arrays(function: Callable[["Space", Tensor], Tensor]) -> Callable[["Space", Numbers], Numbers]:
+def _also_on_arrays[Numbers: (Array, Tensor)](
+    function: Callable[[Space, Tensor], Tensor],
+) -> Callable[[Space, Numbers], Numbers]:
     """A map of tensors that takes and gives NumPy arrays as well. It works in float64."""
 
     @wraps(function)
-    def mapped(space: "Space", given: Any) -> Any:
+    def mapped(space: Space, given: Any) -> Any:
         if isinstance(given, Tensor):
             return function(space, given.double())
         return function(space, torch.from_numpy(np.array(given, float, order="C"))).numpy()
@@ -47,6 +48,11 @@ class Space(Layout):
     def box(self) -> Array:
         """`limits` as coordinates."""
         return self.scaled(self.limits)
+
+    @cached_property
+    def free(self) -> Array:
+        """The coordinates that can move along a line: neither a category's nor a constant's."""
+        return ~self.categorical & (self.box[1] > self.box[0])
 
     # The maps. Training, search and export all use these.
 
@@ -163,7 +169,7 @@ class Space(Layout):
         """Coordinates (..., width) of values (..., columns). A blank stays NaN."""
         if values.dtype.kind in "Oc" or self.categorical.any():
             flat = values.reshape(-1, len(self.columns))
-            parts = map(_as_numbers, self.columns, flat.T, self.complex_columns)
+            parts = map(_as_numbers, self.columns, flat.T, self.complex_columns, strict=True)
             values = np.column_stack(list(parts)).reshape(values.shape)
         cells = self.cells(values)
         is_plain = self.width == len(self.columns) and not (self.periods or self.categorical.any())

@@ -9,11 +9,11 @@ from torch.nn.functional import pad
 
 from backfold.learning.emphasis import EmphasisStep
 from backfold.learning.hardware import Hardware, hardware
-from backfold.learning.networks import Size
+from backfold.learning.networks import Network, Size
 from backfold.learning.patches import PATCH, PatchNetwork
 from backfold.learning.rows import Rows
 from backfold.learning.schedule import Schedule
-from backfold.surrogates.fitted import FEWEST_STEPS, Fitted, Net, residuals, smooth_l1, train_forward
+from backfold.surrogates.fitted import FEWEST_STEPS, Fitted, residuals, smooth_l1, train_forward
 
 PLENTY = 1e6  # patches in the runs, from which more do not repay longer training
 PROMISING = 1.25  # a trial's error over the error to beat
@@ -43,7 +43,7 @@ LARGE = Recipe(Size(128, 7, sines=2), 25_000, 1536)
 ON_GPU = Recipe(Size(256, 7, sines=2), 25_000, 16_384, rate=1e-2)
 
 
-def better_detail(rival: Fitted[Net], training: Rows, held_out: Rows, effort: float) -> Fitted[PatchNetwork] | None:
+def better_detail(rival: Fitted[Network], training: Rows, held_out: Rows, effort: float) -> Fitted[PatchNetwork] | None:
     """A network of x and the position, if it predicts the spectrum clearly better."""
     recipe = _recipe(hardware(training.x.device), effort)
     recipe = replace(recipe, steps=recipe.steps * _richness(training))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -19,22 +18,23 @@ from backfold.learning.training import train
 FEWEST_STEPS = 60
 CHECKED_ROWS = 1000
 LABEL = "Learning the forward model"
-Net = TypeVar("Net", Network, PatchNetwork)
 
 
 @dataclass(frozen=True)
-class Fitted(Generic[Net]):
+class Fitted[Net: (Network, PatchNetwork)]:
     """A network and its error on held-out rows. `again` trains another like it on other rows, with none held out."""
 
     network: Net
     error: float
-    again: Callable[[Rows], "Fitted[Net]"]
+    again: Callable[[Rows], Fitted[Net]]
 
-    def __lt__(self, other: "Fitted[Net]") -> bool:
+    def __lt__(self, other: Fitted[Net]) -> bool:
         return self.error < other.error
 
 
-def train_forward(network: Net, loss: Loss | Step, held_out: Rows | None, schedule: Schedule) -> tuple[float, float]:
+def train_forward[Net: (Network, PatchNetwork)](
+    network: Net, loss: Loss | Step, held_out: Rows | None, schedule: Schedule
+) -> tuple[float, float]:
     """The best error, and the steps after which there was no better one."""
     schedule = replace(schedule, steps=max(schedule.steps, FEWEST_STEPS), patience=8)
     if held_out is None:

@@ -42,7 +42,7 @@ class Regression(nn.Module):
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
 
     @classmethod
-    def of(cls, rows: Rows, group: Tensor, like: "Regression | None" = None) -> Self:
+    def of(cls, rows: Rows, group: Tensor, like: Regression | None = None) -> Self:
         """Not yet conditioned on the rows; with the hyperparameters of `like`, or those to start from."""
         made = cls(len(rows), rows.x.shape[1], len(group), int(group.max()) + 1)
         made.x, made.y, made.known, made.group = rows.x, rows.y.nan_to_num(), ~rows.y.isnan(), group

@@ -165,7 +165,7 @@ class Support:
         """(..., 1): in how many continuous parameters a design lies on a bound, with runs on one side of it only."""
         space = self.x_space
         lower, upper = torch.from_numpy(space.box).to(x)
-        is_open = torch.from_numpy(~(space.categorical | space.stepped | space.endless)) & (upper > lower)
+        is_open = torch.from_numpy(space.free & ~(space.stepped | space.endless))
         return (((x - lower).minimum(upper - x) < LEEWAY) & is_open).sum(-1, keepdim=True)
 
     def recorded(self, x: Tensor) -> Tensor:

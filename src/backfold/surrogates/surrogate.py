@@ -35,7 +35,7 @@ class Candidate:
     """A kind's predictions for the validated rows. `finish` fits it in full, and calibrates it."""
 
     predicted: Tensor
-    finish: Callable[[], tuple["Surrogate", Validation]]
+    finish: Callable[[], tuple[Surrogate, Validation]]
 
 
 class Surrogate(nn.Module, ABC):

@@ -20,10 +20,10 @@ class Validation(Rows):
     predicted: Tensor
     variance: Tensor
 
-    def __getitem__(self, index: slice | Tensor) -> "Validation":
+    def __getitem__(self, index: slice | Tensor) -> Validation:
         return Validation(self.x[index], self.y[index], self.predicted[index], self.variance[index])
 
-    def to(self, device: torch.device | str) -> "Validation":
+    def to(self, device: torch.device | str) -> Validation:
         return Validation(*(part.to(device) for part in (self.x, self.y, self.predicted, self.variance)))
 
     @property

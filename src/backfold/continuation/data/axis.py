@@ -85,7 +85,7 @@ class Axis:
         gaps = self.grid[0], self.beta - self.grid[-1]
         return np.abs(omega) * (min(gaps) if self.symmetric else np.where(omega > 0, *gaps)) <= 3
 
-    def matches(self, other: "Axis") -> bool:
+    def matches(self, other: Axis) -> bool:
         """Whether the two share one kernel."""
         return (
             all(getattr(self, name) == getattr(other, name) for name in ("kind", "statistics", "parts", "symmetric"))

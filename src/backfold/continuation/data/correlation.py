@@ -50,7 +50,7 @@ class CorrelationModels:
         chi2 = (energies[:, None] / self.variances).sum(axis=-1) + (outside**2).sum() / _NUGGETS
         shape, nugget = np.unravel_index((samples.shape[1] * np.log(chi2) + self.log_determinants).argmin(), chi2.shape)
         directions = np.kron(np.eye(self.parts), self.basis @ self.directions[shape])
-        return Correlation(directions, np.tile(self.variances[shape, nugget], self.parts), _NUGGETS[nugget])
+        return Correlation(directions, np.tile(self.variances[shape, nugget], self.parts), float(_NUGGETS[nugget]))
 
     def infer(self, signal: Array, residuals: Array, believed: bool) -> tuple[Correlation, float]:
         """The posterior mean of the correlation, and the variance in units of the error bars.

@@ -23,7 +23,7 @@ class Correlation:
     cautious: bool = False
 
     @classmethod
-    def of(cls, matrix: Array) -> "Correlation":
+    def of(cls, matrix: Array) -> Correlation:
         """From a correlation matrix."""
         variances, directions = np.linalg.eigh(matrix)
         if variances[0] < -1e-4 * variances[-1]:

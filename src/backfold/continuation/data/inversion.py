@@ -26,18 +26,18 @@ class Inversion:
     signed: bool = False
 
     @classmethod
-    def of(cls, measurement: Measurement, omega: Array, norm: Array, misfit: Misfit, signed: bool) -> "Inversion":
+    def of(cls, measurement: Measurement, omega: Array, norm: Array, misfit: Misfit, signed: bool) -> Inversion:
         """From the misfit of weights in the user's units."""
         misfit = (misfit.signed() if signed else misfit).scaled(norm)
         return cls(measurement, omega, norm, misfit, misfit.best_fit(unit_sum=True), signed)
 
-    def __getitem__(self, cases: slice | Array) -> "Inversion":
+    def __getitem__(self, cases: slice | Array) -> Inversion:
         return replace(self, **{name: getattr(self, name)[cases] for name in ("measurement", "norm", "misfit", "best")})
 
     def __len__(self) -> int:
         return len(self.norm)
 
-    def batches(self, size: int) -> Iterator["Inversion"]:
+    def batches(self, size: int) -> Iterator[Inversion]:
         """A few cases at a time, which keeps a solver's arrays in the cache."""
         return (self[start : start + size] for start in range(0, len(self), size))
 

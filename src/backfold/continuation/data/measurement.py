@@ -33,7 +33,7 @@ class Measurement:
     free_constant: Array
     source: str
 
-    def __getitem__(self, cases: slice | Array) -> "Measurement":
+    def __getitem__(self, cases: slice | Array) -> Measurement:
         names = "values", "errors", "sign", "correlations", "free_constant"
         return replace(self, **{name: getattr(self, name)[cases] for name in names})
 
@@ -89,7 +89,7 @@ class Measurement:
         sizes = [np.linalg.norm(self.correlate(projection * bars, case, 0.5)) for case, bars in enumerate(self.errors)]
         return np.array(sizes) / np.sqrt(len(projection))
 
-    def with_errors(self, errors: Array) -> "Measurement":
+    def with_errors(self, errors: Array) -> Measurement:
         """The same data with other error bars, raised where they are zero or too small to compute with."""
         positive = np.where(errors > 0, errors, np.inf).min(axis=1, keepdims=True)
         filled = np.where(errors > 0, errors, np.where(np.isfinite(positive), positive, 0))

@@ -26,7 +26,7 @@ class Misfit:
     rest: Array
 
     @classmethod
-    def of(cls, measurement: Measurement, kernel: Array) -> "Misfit":
+    def of(cls, measurement: Measurement, kernel: Array) -> Misfit:
         """One singular value decomposition for each distinct noise."""
         groups, cases, size = measurement.groups(), len(measurement), min(kernel.shape)
         data, rest = np.zeros((cases, size)), np.zeros(cases)
@@ -51,31 +51,31 @@ class Misfit:
         return cls(shared if len(groups) == 1 else padded[owner], data[:, :rank], rest)
 
     @classmethod
-    def wide(cls, measurement: Measurement) -> "Misfit":
+    def wide(cls, measurement: Measurement) -> Misfit:
         """On every frequency that the grid could tell from infinity."""
         return cls.of(measurement, measurement.axis.kernel(measurement.axis.wide_mesh()))
 
-    def __getitem__(self, cases: slice | Array) -> "Misfit":
+    def __getitem__(self, cases: slice | Array) -> Misfit:
         return Misfit(self.matrix[cases], self.data[cases], self.rest[cases])
 
     def __len__(self) -> int:
         return len(self.data)
 
-    def scaled(self, norm: Array) -> "Misfit":
+    def scaled(self, norm: Array) -> Misfit:
         """The misfit of weights that sum to 1, for spectra with these norms."""
         if (norm == 1).all():
             return self
         return replace(self, matrix=self.matrix * norm[:, None, None])
 
-    def on(self, frequencies: slice | Array) -> "Misfit":
+    def on(self, frequencies: slice | Array) -> Misfit:
         """The misfit of spectra confined to these frequencies."""
         return replace(self, matrix=self.matrix[:, :, frequencies])
 
-    def signed(self) -> "Misfit":
+    def signed(self) -> Misfit:
         """The misfit of a spectrum's positive part followed by its negative part."""
         return replace(self, matrix=np.concatenate([self.matrix, -self.matrix], axis=2))
 
-    def with_total(self, total: Array, error: Array, among: Array | float = 1) -> "Misfit":
+    def with_total(self, total: Array, error: Array, among: Array | float = 1) -> Misfit:
         """With one more datum: the sum of the weights, or of those marked in `among`."""
         row = np.broadcast_to(among / error[:, None, None], (len(self), 1, self.matrix.shape[2]))
         return Misfit(

@@ -1,7 +1,5 @@
 """The solvers by name."""
 
-from typing import TypeAlias
-
 from backfold.continuation.solvers.inn import INN
 from backfold.continuation.solvers.least_squares import LeastSquares
 from backfold.continuation.solvers.maxent import MaxEnt
@@ -12,7 +10,7 @@ from backfold.continuation.solvers.tikhonov import Tikhonov
 from backfold.errors import choose
 
 # An INN becomes a solver by training.
-SolverSettings: TypeAlias = SpectralSolver | INN
+type SolverSettings = SpectralSolver | INN
 
 _DEFAULTS: list[SolverSettings] = [MaxEnt(), Poles(), INN(), SOM(), Tikhonov(), LeastSquares()]
 METHODS = {method.name: method for method in _DEFAULTS}

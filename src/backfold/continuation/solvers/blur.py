@@ -25,7 +25,7 @@ class Blur(NamedTuple):
     widths: Array
 
     @classmethod
-    def of(cls, problem: Inversion, width: float, sparse: bool = False) -> "Blur":
+    def of(cls, problem: Inversion, width: float, sparse: bool = False) -> Blur:
         """A Gaussian blur. If `sparse`, the hidden mesh is only as fine as the blur needs."""
         omega = centres = problem.omega
         if width == 0:

@@ -78,7 +78,7 @@ class _Fit(NamedTuple):
     chi2: float
     freedom: int
 
-    def gain_over(self, other: "_Fit") -> float:
+    def gain_over(self, other: _Fit) -> float:
         """Twice the log likelihood ratio at an unknown noise level, less the price of the further numbers."""
         freedom = min(self.freedom, other.freedom)
         return freedom * np.log(other.chi2 / self.chi2) - _PRICE * (other.freedom - self.freedom)

@@ -19,7 +19,7 @@ class Rational:
     residues: Array
 
     @classmethod
-    def of(cls, poles: Array, residues: Array) -> "Rational":
+    def of(cls, poles: Array, residues: Array) -> Rational:
         """With the poles from left to right."""
         order = np.argsort(poles.real)
         return cls(poles[order], residues[order])

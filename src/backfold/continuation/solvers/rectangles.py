@@ -5,7 +5,6 @@ takes two rectangles from every fit and returns a line, (start, step), along whi
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -13,7 +12,7 @@ from numpy.random import Generator
 from backfold.data.arrays import Array
 
 CENTRE, WIDTH, AREA = range(3)
-Line: TypeAlias = tuple[Array, Array]
+type Line = tuple[Array, Array]
 
 
 class Canvas:

@@ -109,7 +109,7 @@ def _matlab(path: Path) -> Iterator[Catalogue]:
 
         yield {
             n: Stored(a.shape, a.view)
-            for n, a in loadmat(path).items()
+            for n, a in loadmat(path, spmatrix=False).items()
             if isinstance(a, np.ndarray) and a.dtype.kind != "U"
         }
     else:

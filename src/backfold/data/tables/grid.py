@@ -43,7 +43,7 @@ class Grid:
     """(cells, 4): the row, the column, the line and the index in `words` of each cell of text."""
     decimal: str | None
 
-    def transposed(self) -> "Grid":
+    def transposed(self) -> Grid:
         return replace(
             self,
             numbers=self.numbers.T,
@@ -52,7 +52,7 @@ class Grid:
             places=self.places[:, [1, 0, 2, 3]],
         )
 
-    def without(self, rows: Sequence[int]) -> "Grid":
+    def without(self, rows: Sequence[int]) -> Grid:
         if not rows:
             return self
         kept = ~np.isin(np.arange(len(self.lines)), rows)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from backfold.data.numbers import to_number
 from backfold.data.tables.axis import is_axis, is_even
 from backfold.data.tables.spelling import Kind, is_unit, is_value, kind_of, to_text
-from backfold.errors import InputError, T
+from backfold.errors import InputError
 
 _SETTING = re.compile(r"[\w\s.:]+=").match
 _WIDE = r"\s{2,}|\t"
@@ -147,7 +147,7 @@ def _refuse_wrapped(rows: Sequence[Row]) -> None:
             )
 
 
-def carried(items: Iterable[T]) -> list[T]:
+def carried[T](items: Iterable[T]) -> list[T]:
     """Each item, or where it is empty the last that was not."""
     filled: list[T] = []
     for item in items:

@@ -35,13 +35,13 @@ class Table:
     def named(self) -> bool:
         return not isinstance(self.frame.columns, pd.RangeIndex)
 
-    def remark(self, text: str) -> "Table":
+    def remark(self, text: str) -> Table:
         return replace(self, remarks=(*self.remarks, text))
 
-    def with_warning(self, text: str) -> "Table":
+    def with_warning(self, text: str) -> Table:
         return replace(self, warnings=(*self.warnings, text))
 
-    def with_names(self, names: list[str]) -> "Table":
+    def with_names(self, names: list[str]) -> Table:
         """Name the columns, leaving out empty margins and the index that pandas adds."""
         names = ["" if re.fullmatch(r"Unnamed: \d+(\.\d+)?", name) else name for name in names]
         frame, table = self.frame, self
@@ -55,19 +55,19 @@ class Table:
         columns = pd.RangeIndex(len(names)) if numbered else pd.Index(names)
         return replace(table, frame=frame.iloc[:, kept].set_axis(columns, axis=1))
 
-    def with_first_row_as_names(self) -> "Table":
+    def with_first_row_as_names(self) -> Table:
         names = ["" if pd.isna(cell) else to_name(cell) for cell in self.frame.iloc[0]]
         names[: len(self.settings)] = self.settings
         gaps = tuple(gap for gap in self.gaps if gap > self.frame.index[0])
         table = replace(self, frame=self.frame.iloc[1:], gaps=gaps, unclear=False)
         return table.remark("first row taken as names").with_names(names)
 
-    def with_gaps(self, trailing: int = 0) -> "Table":
+    def with_gaps(self, trailing: int = 0) -> Table:
         """Put back the empty rows between the others, and up to `trailing` of those at the end."""
         gaps = list(self.gaps[: self._inner_gaps + trailing])
         return replace(self, frame=self.frame.reindex(self.frame.index.union(gaps)), gaps=()) if gaps else self
 
-    def without_settings(self) -> "Table":
+    def without_settings(self) -> Table:
         own = self.frame.iloc[:, len(self.settings) :]
         return replace(self, frame=own if self.named else own.set_axis(range(own.shape[1]), axis=1), settings=())
 

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from backfold.data.files import atomic
 from backfold.errors import InputError
 
 FORMAT = 1
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Seconds:
     wall: float
 
 
-def timed(work: Callable[[], Value]) -> tuple[Value, Seconds]:
+def timed[Value](work: Callable[[], Value]) -> tuple[Value, Seconds]:
     cpu, wall = time.process_time(), time.perf_counter()
     value = work()
     return value, Seconds(time.process_time() - cpu, time.perf_counter() - wall)

@@ -27,7 +27,7 @@ class Encoding:
     levels: Array
 
     @classmethod
-    def of(cls, problem: Inversion, prior_weights: Array) -> "Encoding":
+    def of(cls, problem: Inversion, prior_weights: Array) -> Encoding:
         """The principal components of the prior's data, in units of the first case's noise."""
         data, kernel = problem.measurement, problem.measurement.axis.kernel(problem.omega)
         variances, shapes = np.linalg.eigh(np.cov(prior_weights.T))

@@ -41,7 +41,7 @@ class SpectrumNetworks(nn.Module):
     @classmethod
     def trained(
         cls, encoding: Encoding, bank: Array, widths: Array, units: int, effort: float, seed: int
-    ) -> "SpectrumNetworks":
+    ) -> SpectrumNetworks:
         """Learn from the prior's weights `bank`, with fresh noise at every step."""
         rng = np.random.default_rng(seed)
 
@@ -75,7 +75,7 @@ class SpectrumNetworks(nn.Module):
         return posterior
 
     @classmethod
-    def restored(cls, features: int, units: int, arrays: Mapping[str, Array]) -> "SpectrumNetworks":
+    def restored(cls, features: int, units: int, arrays: Mapping[str, Array]) -> SpectrumNetworks:
         return from_arrays(lambda: cls(features, arrays["widths"], units), arrays)
 
     def predict(self, features: Array, seed: int) -> tuple[Array, Array, Array]:

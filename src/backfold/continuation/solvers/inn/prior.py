@@ -1,7 +1,6 @@
 """The spectra that the network expects unless told otherwise."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -10,8 +9,8 @@ from numpy.typing import ArrayLike
 from backfold.data.arrays import Array
 
 # (omega, count, rng) -> (count, frequencies) spectra, at any scale
-Prior: TypeAlias = Callable[[Array, int, Generator], ArrayLike]
-Profile: TypeAlias = Callable[[Array, Generator], Array]
+type Prior = Callable[[Array, int, Generator], ArrayLike]
+type Profile = Callable[[Array, Generator], Array]
 
 
 def broad_prior(omega: Array, count: int, rng: Generator) -> Array:
@@ -32,9 +31,9 @@ def broad_prior(omega: Array, count: int, rng: Generator) -> Array:
     return spectra
 
 
-def _uniform(rng: Generator, low: ArrayLike, high: ArrayLike, x: Array) -> Array:
+def _uniform(rng: Generator, low: Array | float, high: Array | float, x: Array) -> Array:
     """One number for each spectrum."""
-    return (np.add(low, np.subtract(high, low) * rng.random((len(x), 1)))).astype(np.float32)
+    return (low + (high - low) * rng.random((len(x), 1))).astype(np.float32)
 
 
 def _gaussian(u: Array, rng: Generator) -> Array:

@@ -48,7 +48,7 @@ class INN:
     def __post_init__(self) -> None:
         require_count("units", self.units, least=3)
 
-    def train(self, problem: Inversion, seed: int = 0) -> "TrainedINN":
+    def train(self, problem: Inversion, seed: int = 0) -> TrainedINN:
         """Train on spectra from the prior, then calibrate on others."""
         from backfold.continuation.solvers.inn.networks import SpectrumNetworks
         from backfold.learning.training import effort_factor
@@ -95,7 +95,7 @@ class TrainedINN:
     axis: Axis
     omega: Array
     encoding: Encoding
-    posterior: "SpectrumNetworks"
+    posterior: SpectrumNetworks
     stretch: Array
     shift_limit: float
     name: ClassVar[str] = "inn"
@@ -142,7 +142,7 @@ class TrainedINN:
         write_archive(path, _KIND, _FORMAT, description, arrays)
 
     @classmethod
-    def load(cls, path: PathLike) -> "TrainedINN":
+    def load(cls, path: PathLike) -> TrainedINN:
         """The network in a file."""
         from backfold.continuation.solvers.inn.networks import SpectrumNetworks
 
