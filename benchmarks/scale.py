@@ -25,6 +25,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from seeds import with_range
 
 import backfold as bf
 from backfold.data.tables.read import read_table
@@ -286,7 +287,7 @@ PARTS = {
 }
 
 
-def sweep(part, only):
+def sweep(part, only, repeats):
     """Print one Markdown table, a line at a time."""
     measure, jobs = PARTS[part]
     columns = ("Usual", "Ten times") if (is_tenfold := part.startswith("tenfold")) else HEADINGS
@@ -297,8 +298,8 @@ def sweep(part, only):
             continue
         cells = [""] * len(columns)
         for rows in sizes:
-            seconds, peak = measure(job, rows)
-            figure = np.format_float_positional(seconds, 2 if seconds < 10 else 3, fractional=False, trim="-")
+            seconds, peaks = zip(*(measure(job, rows) for _ in range(repeats)), strict=True)
+            figure, peak = with_range(seconds), peaks[0]
             column = sizes.index(rows) if is_tenfold else np.searchsorted(ALL, rows)
             cells[column] = figure if rows in ALL and not is_tenfold else f"{figure} for {rows:,}"
         print(f"| {' | '.join([label, *cells, *([f'{peak / 1e9:.2f} GB'] if peak else [])])} |", flush=True)
@@ -308,6 +309,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(PARTS)[:3], help=", ".join(PARTS))
     parser.add_argument("--only", default="", help="run the lines whose label holds this text")
+    parser.add_argument("--repeats", type=int, default=1, help="the median and the range of this many are shown")
     parser.add_argument("--keep", type=Path, help="a folder in which models and tables are kept for the next run")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -316,5 +318,5 @@ if __name__ == "__main__":
         (folder := options.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
         with chdir(folder):
             for part in options.parts:
-                sweep(part, options.only)
+                sweep(part, options.only, options.repeats)
     print(f"\nThe sweep took {sum(os.times()[:4]):.0f} CPU s.")

@@ -39,7 +39,7 @@ class Cube:
         for axis in np.flatnonzero(self.cells):
             column, span = self.axes[axis]
             if column.step:
-                cell = np.round((numbers[..., span.start] - column.low) / column.step)
+                cell: Array = np.round((numbers[..., span.start] - column.low) / column.step)
             else:
                 cell = x[..., span].argmax(-1)
             points[..., axis] = (cell + 0.5) / self.cells[axis]
