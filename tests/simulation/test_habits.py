@@ -57,7 +57,7 @@ def test_a_file_may_use_a_process_pool_whatever_its_name(source, workers, folder
     assert_array_equal(runs.y, [[6], [12]], str(runs.reasons))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_so_may_a_script_without_a_main_guard(method, folder):
     (folder / "user.py").write_text(
         textwrap.dedent(POOLED.replace("METHOD", method))

@@ -46,8 +46,8 @@ class Improvement:
         for target, account in enumerate(loop.accounts):
             standing, own = evidence.standing(target), np.flatnonzero(owners == account)
             rows = standing.front() if standing.usable.any() else own[:1] if len(own) else [0]
-            rows = np.array(rows)[np.linspace(0, len(rows) - 1, min(len(rows), FRONT)).round().astype(int)].tolist()
-            fronts.append((rows, standing.errors[rows], standing.y[rows].numpy(), standing.deviation[rows].numpy()))
+            rows = np.array(rows)[np.linspace(0, len(rows) - 1, min(len(rows), FRONT)).round().astype(int)]
+            fronts.append((rows, standing.errors[rows], standing.y.numpy()[rows], standing.deviation.numpy()[rows]))
             calls.append(_calls(loop, standing, target, own))
             met.append((standing.is_met, standing.is_settled))
         is_met, is_settled = np.transpose(met)
