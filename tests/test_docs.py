@@ -172,6 +172,15 @@ def test_every_public_name_is_listed():
     assert wanted - listed == set()
 
 
+def test_every_public_signature_can_be_inspected():
+    """Annotations are evaluated late, and then fail on a name that is imported only for mypy."""
+    modules = bf, bf.reports, continuation, simulation
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    methods = [member for result in RESULTS for name, member in vars(result).items() if not name.startswith("_")]
+    for function in filter(inspect.isfunction, public + methods):
+        assert "return" in inspect.get_annotations(function), function
+
+
 @pytest.mark.parametrize("result", RESULTS, ids=lambda result: result.__name__)
 def test_the_reference_has_every_member_of_a_result(result):
     heading, internal = RESULTS[result]

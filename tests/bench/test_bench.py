@@ -159,6 +159,7 @@ def test_figures_draw_the_results(results):
     assert sum(len(dots.get_xdata()) for dots in lines[1::2]) == len(lines[0].get_xdata())
 
 
+@pytest.mark.slow
 def test_shells_designs_are_not_rounded_to_the_grid_of_its_runs():
     (trial,) = Study(("shell",), quick=True, effort=0.001).trials()
     before = torch.get_rng_state()

@@ -16,6 +16,7 @@ from backfold.surrogates import SURROGATES
 
 EFFORT = 0.12
 LIGHT = {"na": bf.NA(starts=8, steps=40), "ga": bf.GA(population=16, generations=15)}
+RECOMMENDED = "mmn", "cinn"
 OFFSET = 1e9
 RUNS = {"gp": 200, "network": 1500}
 
@@ -56,7 +57,11 @@ def preparation(kind):
     return prepare(x, y, Declared(), EFFORT, device="cpu", surrogate=kind)
 
 
-@pytest.fixture(scope="module", params=list(product(METHODS, SURROGATES)), ids="-".join)
+def pairing(pair):
+    return pytest.param(pair, marks=[] if pair[0] in RECOMMENDED or pair[1] == "network" else pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", params=list(map(pairing, product(METHODS, SURROGATES))), ids="-".join)
 def model(request):
     method, kind = request.param
     return preparation(kind).fit(as_method(LIGHT.get(method, method)))
@@ -160,7 +165,7 @@ def tiny_in_two_units():
     return [prepare(x * a, y * b, Declared(), 0.1, device="cpu") for a, b in ((1, 1), units)], units
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[] if n in RECOMMENDED else pytest.mark.slow) for n in METHODS])
 def test_fifty_runs_give_an_honest_model_whatever_their_units(name, tiny_in_two_units):
     preparations, (x_unit, y_unit) = tiny_in_two_units
     plain, rescaled = (preparation.fit(as_method(LIGHT.get(name, name))) for preparation in preparations)

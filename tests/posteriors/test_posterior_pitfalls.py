@@ -11,6 +11,11 @@ from scipy import stats
 import backfold as bf
 
 
+@pytest.fixture(params=["cinn", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mdn", "inn", "cvae"))])
+def method(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
 def square(bench):
     rng = np.random.default_rng(0)
@@ -55,7 +60,14 @@ def test_categories_whole_numbers_and_constants(mixed, method):
         mixed[method].sample({"colour": "red", "mass": 1})
 
 
-@pytest.mark.parametrize(("method", "refine"), [("cinn", 0), ("mdn", 0), ("inn", 0), ("cvae", 0), ("cvae", 20)])
+@pytest.mark.parametrize(
+    ("method", "refine"),
+    [
+        ("cinn", 0),
+        *(pytest.param(name, 0, marks=pytest.mark.slow) for name in ("mdn", "inn", "cvae")),
+        pytest.param("cvae", 20, marks=pytest.mark.slow),
+    ],
+)
 def test_a_far_observation_is_flagged_and_changes_no_other(linear, method, refine):
     sample = partial(linear[method].sample, refine=refine)
     with pytest.warns(bf.BackfoldWarning, match="observation 2, 3"):

@@ -85,6 +85,7 @@ def test_solve_gives_its_local_result_and_optimize_meets_its_target(cluster, mon
     assert abs(bf.problems.get("arm").simulate(result.designs.x[0]) - y[0]).max() < 1e-3
 
 
+@pytest.mark.slow
 def test_compare_gives_its_local_result(cluster):
     cluster.fill_up()
     runs = bf.problems.get("arm").sample(100)
@@ -95,6 +96,7 @@ def test_compare_gives_its_local_result(cluster):
     assert list(spread.mse) == pytest.approx(list(local.mse), rel=1e-2)
 
 
+@pytest.mark.slow
 def test_bench_gives_its_local_result(cluster, cli, folder, monkeypatch):
     cluster.fill_up()
     monkeypatch.setattr("backfold.studies.bench.plan.QUICK_ROWS", 100)

@@ -1,9 +1,9 @@
 """Continuation of a matrix-valued Green's function or self-energy."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from backfold.continuation.data.axis import Axis
@@ -20,9 +20,6 @@ from backfold.continuation.solvers.matrix_entropy import MatrixEntropyPath
 from backfold.continuation.solvers.maxent import chi2_kink
 from backfold.data.arrays import Array
 from backfold.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_ORBITALS = 10
 
@@ -65,8 +62,6 @@ class MatrixSpectrum:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each element (counted from 1) and frequency."""
-        import pandas as pd
-
         row, column, frequency = np.indices(self.spectrum.shape).reshape(3, -1)
         table = {"row": row + 1, "column": column + 1, "omega": self.omega[frequency]}
         parts = {"spectrum": self.spectrum, "green": self.green}

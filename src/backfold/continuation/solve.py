@@ -1,8 +1,7 @@
 """From the user's arrays to a spectrum: check them, fill in what is unsaid, and call a solver."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from backfold.continuation.data.measurement import Conventions, Measurement, measure, sign_of, with_sign
@@ -14,9 +13,6 @@ from backfold.continuation.spectrum import Spectrum
 from backfold.data.arrays import Array
 from backfold.errors import InputError
 from backfold.notes import warn
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _TABLE_COLUMNS = {"method", "omega", "spectrum", "low", "high", "green_re", "green_im", "hartree"}
 
@@ -99,8 +95,6 @@ def _textbook_sign(measurement: Measurement) -> Array:
 
 
 def _labels(labels: ArrayLike | pd.DataFrame, cases: int) -> pd.DataFrame | None:
-    import pandas as pd
-
     frame = labels.to_frame(labels.name or "label") if isinstance(labels, pd.Series) else labels
     if not isinstance(frame, pd.DataFrame):
         frame = pd.DataFrame({"label": np.ravel(frame)})

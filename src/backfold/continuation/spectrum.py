@@ -1,9 +1,9 @@
 """The result of a continuation."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from backfold.continuation.data.inversion import Inversion
 from backfold.continuation.data.judgement import judge_fit, suggest_poles
@@ -18,9 +18,6 @@ from backfold.continuation.solvers.solver import SpectralSolver
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
 from backfold.notes import note, progress, quiet
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _RESAMPLES = 30
 
@@ -150,8 +147,6 @@ class Spectrum:
 
         Several cases follow one another, numbered in `case` and with their labels.
         """
-        import pandas as pd
-
         cases, green = len(self.problem), self.green.ravel()
         owner = np.repeat(np.arange(cases), len(self.omega))
         frame = pd.DataFrame({"case": owner + 1} if cases > 1 else {}, index=range(len(owner)))

@@ -40,7 +40,7 @@ def simulate(
     time_limit: float | None = None,
     retry_failed: bool = False,
     same_simulator: bool = False,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":  # noqa: UP037, or inspect.signature would fail
     """Run a simulator at n points that fill its parameter space, and return the x and y columns.
 
     `problem`, `parameters`, `outputs` and `batch` are as for `load_problem`. A failed run has NaN for y, and
