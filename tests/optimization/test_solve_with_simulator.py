@@ -20,6 +20,12 @@ def test_the_same_proposals_are_ranked_by_their_true_error(arm, simulator):
     np.testing.assert_allclose(checked.error, np.take_along_axis(errors, order, 1), rtol=1e-7)
 
 
+def test_a_simulated_verdict_names_the_simulator_and_not_the_model(arm):
+    found = arm.solve({"y1": "<=9", "y2": ">=3"}, simulator="arm", workers=0).requirements()  # the arm is 2 long
+    assert found["verdict"].tolist() == ["yes", "no"]
+    assert found["reason"].tolist() == ["the simulator shows it", "the simulator shows a miss"]
+
+
 def test_failed_runs_come_last(arm):
     checked = arm.solve(TARGETS, 3, simulator=lambda x: ARM.simulate(x) if x[1] < 0 else None, workers=0)
     failed = checked.x[..., 1] >= 0

@@ -81,8 +81,9 @@ def test_solve_gives_its_local_result_and_optimize_meets_its_target(cluster, mon
     monkeypatch.setattr("backfold.model.question.MOST_PER_BLOCK", 6)
     local, spread = (model.solve(y[:25], 2, simulator="arm", scheduler=where) for where in (None, cluster.address))
     assert spread.to_frame().equals(local.to_frame())
-    result = bf.optimize("arm", y[0], bounds=dict.fromkeys(model.x_names, (-1.5, 1.5)), scheduler=cluster.address)
-    assert abs(bf.problems.get("arm").simulate(result.designs.x[0]) - y[0]).max() < 1e-3
+    target = [0.4, 1.5]  # about ten calls meet it, so the order in which runs finish cannot decide
+    result = bf.optimize("arm", target, bounds=dict.fromkeys(model.x_names, (-1.5, 1.5)), scheduler=cluster.address)
+    assert abs(bf.problems.get("arm").simulate(result.designs.x[0]) - target).max() < 1e-3
 
 
 @pytest.mark.slow

@@ -19,8 +19,9 @@ class Reason(IntEnum):
     FAILURES = 10
     FAILED_FIT = 11
     MISSED = 12
-    SIMULATOR_FAILED = 13
-    UNDEFINED = 14
+    SIMULATED_MISS = 13
+    SIMULATOR_FAILED = 14
+    UNDEFINED = 15
 
     @property
     def verdict(self) -> str:
@@ -42,5 +43,6 @@ EXPLANATIONS = {
     Reason.FAILED_FIT: "the fit failed",
     Reason.UNDEFINED: "the formula has no value for this design",
     Reason.MISSED: "it is missed by more than the model's error",
+    Reason.SIMULATED_MISS: "the simulator shows a miss",
     Reason.SIMULATOR_FAILED: "the simulator failed on this design",
 }

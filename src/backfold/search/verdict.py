@@ -170,7 +170,8 @@ class Judge:
         )
         margin = SURE * variance.sqrt() * is_estimate
         found = torch.where(goal.valued, on_value, _graded(goal.room(y) >= margin, goal.room(y) < -margin))
-        found = found.clamp(min=Reason.SIMULATED).masked_fill(y.isnan(), Reason.SIMULATOR_FAILED)
+        found = found.clamp(min=Reason.SIMULATED).masked_fill(found == Reason.MISSED, Reason.SIMULATED_MISS)
+        found = found.masked_fill(y.isnan(), Reason.SIMULATOR_FAILED)
         return self._pooled(found * goal.asked, "amax")
 
     def _pooled(self, values: Tensor, how: str = "mean") -> Tensor:
