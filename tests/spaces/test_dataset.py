@@ -107,6 +107,12 @@ def test_a_sweep_does_not_confine_designs_to_its_points():
     assert [column.step for column in prepared(x, x.sum(axis=1)).x_space.columns] == [None, 1, None]
 
 
+def test_a_count_stays_whole_in_a_table_too_small_to_show_its_spacing():
+    fins, nanometres = np.arange(20) % 8 + 1, np.arange(20) % 17 * 13
+    x = np.column_stack([fins, fins + 0.5, nanometres, X[:20, 0]])
+    assert [column.step for column in prepared(x, X[:20]).x_space.columns] == [1, None, None, None]
+
+
 def test_a_declared_grid_holds_round_numbers():
     assert prepared(31 + 40 * X, X, steps={"x1": 5}).x_space.columns[0].low == 35
     assert Parameter("t", 30, 70, step=0.1).snap(np.array([30.29, 99])).tolist() == [30.3, 70]

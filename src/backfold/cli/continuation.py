@@ -99,7 +99,7 @@ def continue_(
     alpha
         How maxent weighs the entropy: chi2-kink if left out.
     default_model
-        A table of omega and maxent's default model; flat if left out.
+        A table of omega and maxent's default model; else a single band if that nearly fits, or flat.
     blur
         The width of maxent's preblur, or 0 for none.
     poles

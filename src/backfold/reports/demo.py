@@ -90,7 +90,7 @@ def _draw_design(axes: Axes, demo: Demo) -> None:
     axes.fill_between(BAND, 0, LIMIT, color=COLOURS[2], alpha=0.2, linewidth=0, label="specification")
     axes.plot(WAVELENGTHS, demo.runs.T, color=FAINT, linewidth=0.5, alpha=0.4)
     best = demo.runs[highest_in_band(demo.runs).argmin()]
-    axes.plot(WAVELENGTHS, best, color=COLOURS[1], linestyle="--", label=f"best of the {RUNS} runs (grey)")
+    axes.plot(WAVELENGTHS, best, color=COLOURS[1], linestyle="--", label=f"best of {RUNS} runs (the others are grey)")
     axes.plot(WAVELENGTHS, demo.designs.y[0, 0], color=COLOURS[0], linewidth=2.5, label="design, as predicted")
     axes.scatter(WAVELENGTHS, demo.true, 12, INK, zorder=3, label="design, on the true simulator")
     axes.set(xlabel="wavelength (nm)", ylabel="reflectance (%)", xlim=WAVELENGTHS[[0, -1]], ylim=(0, 4 * LIMIT))

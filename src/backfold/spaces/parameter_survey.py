@@ -101,13 +101,15 @@ def _bounds(name: str, distinct: Array, given: Any) -> tuple[float, float]:
 
 def _step(distinct: Array, rows: int, is_sweep: bool) -> float:
     """The spacing of a parameter that was drawn from a few evenly spaced values, 1 for a few whole ones, else 0."""
+    is_whole = (distinct == distinct.round()).all() and abs(distinct).max() < 1e6
     if not 1 < len(distinct) <= min(MOST_LEVELS, rows / 3):
-        return 0.0
+        # A small table cannot show a spacing, but a count still repeats and keeps to a few whole numbers.
+        return float(is_whole and 1 < len(distinct) < rows and np.ptp(distinct) < MOST_LEVELS and not is_sweep)
     gaps = np.diff(distinct)
     step = float(f"{(distinct[-1] - distinct[0]) / len(gaps):.12g}")
     is_count = step == 1 and distinct[0] in (0, 1, 2) and len(distinct) <= 12
     if not np.allclose(gaps / step, 1, atol=1e-6):
-        return float((distinct == distinct.round()).all() and abs(distinct).max() < 1e6)
+        return float(is_whole)
     return 0.0 if is_sweep and not is_count and len(distinct) > 2 else step
 
 
