@@ -1,5 +1,7 @@
 import errno
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,6 +53,11 @@ def rewritten(path, change):
 def test_a_file_that_claims_too_much_is_refused(tmp_path, change, message):
     with pytest.raises(bf.InputError, match=message):
         bf.load(rewritten(tmp_path / "m", change))
+
+
+def test_opening_a_model_does_not_import_sympy():
+    script = "import sys, backfold; backfold.load(sys.argv[1]); sys.exit('sympy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script, STORED / "format-3" / "network.safetensors"], check=True)
 
 
 def test_damaged_and_foreign_files_are_refused(tmp_path):

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
+from torch.overrides import TorchFunctionMode
 
 from backfold.data.arrays import Array
 from backfold.errors import InputError, require_count
@@ -125,9 +127,16 @@ def to_arrays(module: nn.Module) -> dict[str, Array]:
 
 def from_arrays[Module: nn.Module](build: Callable[[], Module], arrays: Mapping[str, Array]) -> Module:
     """Rebuild a module around stored weights. Sizes that a file merely claims allocate nothing."""
-    with torch.device("meta"):
+    with torch.device("meta"), _Undrawn():
         module = build()
     expected = module.state_dict()
     stored = {name: torch.tensor(array, dtype=expected[name].dtype) for name, array in arrays.items()}
     module.load_state_dict(stored, assign=True)
     return module.requires_grad_(False).eval()
+
+
+class _Undrawn(TorchFunctionMode):
+    """Skips drawing weights that have no values, for which torch would take half a second to import SymPy."""
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        return arguments[0] if function is Tensor.uniform_ else function(*arguments, **options or {})
