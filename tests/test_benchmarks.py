@@ -16,6 +16,7 @@ from backfold.learning.training import EFFORTS
 FOLDER = Path(__file__).parents[1] / "benchmarks"
 GUARD = 'if __name__ == "__main__":'
 MOST_ROWS, EFFORT = 24, 0.003
+SLOW = "accuracy", "arithmetic", "posterior_widths", "sharing", "verdicts"
 
 
 def once(call, *_):
@@ -77,7 +78,7 @@ def test_every_script_has_a_tiny_run():
     assert scripts == {command.split()[0] for command in TINY}
 
 
-@pytest.mark.parametrize("command", TINY)
+@pytest.mark.parametrize("command", [pytest.param(c, marks=[pytest.mark.slow] * c.startswith(SLOW)) for c in TINY])
 def test_a_script_runs_and_prints_figures(command, models, tmp_path, monkeypatch, capsys):
     words = [word.replace("MODELS", str(models)) for word in command.split()]
     monkeypatch.chdir(tmp_path)

@@ -49,6 +49,7 @@ def sine(x):
 
 
 @pytest.mark.parametrize(("method", "refine"), [(bf.MDN(), 0), (bf.MMN(), 0), (bf.MMN(), 10)])
+@pytest.mark.slow
 def test_scores_are_those_of_a_plain_fit_on_the_true_function(results, preparation, method, refine):
     model = preparation.fit(method)
     _, targets = bf.problems.get("sine").sample(200, seed=1)

@@ -61,6 +61,7 @@ def test_adam_keeps_its_rate_and_halves_it_at_each_plateau_of_the_training_loss(
 @pytest.mark.parametrize(
     "method", [bf.MMN(manifolds=2, generated=60, preset="paper", epochs=40), bf.Tandem(preset="paper", epochs=40)]
 )
+@pytest.mark.slow
 def test_the_preset_learns_an_inverse_and_survives_saving(method, tmp_path):
     x = np.random.default_rng(0).uniform(-1, 1, (60, 2))
     model = bf.fit(x, x.sum(axis=1), method, effort=0.02)

@@ -119,6 +119,7 @@ def test_the_example_names_its_designs_without_torch(device):
         assert list(design.values()) == pytest.approx(list(np.delete(expected, 3)), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_tandem_from_the_command_line(cli, tmp_path):
     x = np.linspace(0, 2, 200)
     model = bf.fit(x, 3 * x + 1, "tandem", effort=0.4)
@@ -131,6 +132,7 @@ def test_tandem_from_the_command_line(cli, tmp_path):
     assert "is an input" in cli("export", tmp_path / "m.safetensors", "-o", tmp_path / "m.safetensors")[2]
 
 
+@pytest.mark.slow
 def test_a_spectrum_with_a_detail_network(tmp_path):
     x = np.random.default_rng(0).uniform(0.2, 0.8, (300, 2))
     y = x[:, 1:] / (1 + (20 * (np.linspace(0, 1, 35) - x[:, :1])) ** 2)

@@ -63,6 +63,7 @@ def test_a_small_table_stays_on_the_cpu_unless_a_gpu_is_asked_for(monkeypatch):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU works")
+@pytest.mark.slow
 def test_a_gpu_that_fails_in_training_gives_way_to_the_cpu(monkeypatch, capsys):
     runs = bf.problems.get("sine").sample(30)
     expected = bf.fit(*runs, effort=0.01).solve(0.5, refine=0).x

@@ -10,6 +10,7 @@ def line(x):
 
 
 @pytest.mark.parametrize("shared", [None, False])
+@pytest.mark.slow
 def test_one_pass_finds_both_solutions_of_a_spectrum(shared):
     x = np.random.default_rng(0).uniform([-1, 1], [1, 2], (1500, 2))
     model = bf.fit(x, line(x), bf.MMN(shared=shared, width=32, depth=3), effort=0.15)

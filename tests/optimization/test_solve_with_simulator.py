@@ -46,6 +46,7 @@ def test_a_design_that_works_makes_its_target_reachable_whatever_else_fails(mode
     assert model.solve(targets[0], 3, simulator=simulator, workers=0).reachable[0]
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_local_designs(arm, monkeypatch):
     monkeypatch.setattr("backfold.model.question.MOST_PER_BLOCK", 6)
     local, spread = (arm.solve(TARGETS, 2, constraints="x1 + x2 <= 0.5", workers=workers) for workers in (1, 2))

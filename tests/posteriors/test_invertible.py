@@ -50,6 +50,7 @@ def test_the_discrepancy_has_the_gradient_of_its_formula():
     torch.testing.assert_close(*(torch.autograd.grad(value, made) for value in (discrepancy(made, true), formula)))
 
 
+@pytest.mark.slow
 def test_inn_needs_its_loss_on_y_to_follow_y(bench):
     # An untrained network is nearly the identity, so y falls where x rises.
     x = np.random.default_rng(0).standard_normal(2000)
@@ -63,6 +64,7 @@ def test_inn_needs_its_loss_on_y_to_follow_y(bench):
 
 
 @pytest.mark.parametrize("settings", [bf.INN, bf.CVAE])
+@pytest.mark.slow
 def test_resimulation_sharpens_noise_free_draws(noise_free, settings):
     def miss(method):
         draws = noise_free[method].sample(noise_free.y[:100], 10, refine=0).x

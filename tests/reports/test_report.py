@@ -279,6 +279,7 @@ def test_failed_simulations_do_not_break_the_page(linear):
     assert "come from the true simulator" in bf.report(linear, designs=designs).html
 
 
+@pytest.mark.slow
 def test_notebooks_get_pictures_without_pyplot(linear):
     figure = reports.sensitivity(linear)
     assert isinstance(figure, Figure)

@@ -109,6 +109,7 @@ def test_bench_gives_its_local_result(cluster, cli, folder, monkeypatch):
     assert errors[1] == pytest.approx(errors[0], rel=1e-2)
 
 
+@pytest.mark.slow
 def test_killing_the_driver_and_resuming_gives_the_local_table(
     cluster, gated, launch, waiting, wait_for, has_ended, cli, folder
 ):
@@ -130,6 +131,7 @@ def test_killing_the_driver_and_resuming_gives_the_local_table(
     assert (folder / "runs.csv").read_bytes() == unbroken(gated, folder)
 
 
+@pytest.mark.slow
 def test_killing_a_worker_in_a_run_gives_the_local_table(cluster, gated, launch, waiting, wait_for, has_ended, folder):
     cluster.fill_up()
     driver = launch("simulate", gated, "-n", 30, "-o", "runs.csv", "--scheduler", cluster.address)
@@ -145,6 +147,7 @@ def test_killing_a_worker_in_a_run_gives_the_local_table(cluster, gated, launch,
     assert (folder / "runs.csv").read_bytes() == unbroken(gated, folder)
 
 
+@pytest.mark.slow
 def test_workers_that_leave_or_come_late_without_backfold_are_named(gated, launch, waiting, folder):
     alone = Cluster(folder)
     try:
@@ -175,6 +178,7 @@ def test_an_address_without_a_scheduler_is_one_line(cli, monkeypatch):
     assert "No Dask scheduler answers" in notes
 
 
+@pytest.mark.slow
 def test_losing_the_scheduler_is_one_line(folder, launch):
     alone = Cluster(folder)
     try:
