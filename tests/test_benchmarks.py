@@ -78,7 +78,9 @@ def test_every_script_has_a_tiny_run():
     assert scripts == {command.split()[0] for command in TINY}
 
 
-@pytest.mark.parametrize("command", [pytest.param(c, marks=[pytest.mark.slow] * c.startswith(SLOW)) for c in TINY])
+@pytest.mark.parametrize(
+    "command", [pytest.param(c, marks=pytest.mark.slow if c.startswith(SLOW) else ()) for c in TINY]
+)
 def test_a_script_runs_and_prints_figures(command, models, tmp_path, monkeypatch, capsys):
     words = [word.replace("MODELS", str(models)) for word in command.split()]
     monkeypatch.chdir(tmp_path)

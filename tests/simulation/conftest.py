@@ -93,12 +93,7 @@ def launch(folder):
     started = []
 
     def start(*arguments, stderr=None):
-        # A shell's background jobs ignore Ctrl-C, and their children inherit that.
-        code = (
-            "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
-            "from backfold.cli import main; sys.exit(main())"
-        )
-        command = [sys.executable, "-c", code, *map(str, arguments)]
+        command = [sys.executable, "-m", "backfold", *map(str, arguments)]
         started.append(subprocess.Popen(command, stderr=stderr, env={**os.environ, "OMP_NUM_THREADS": "1"}))
         return started[-1]
 
